@@ -1,0 +1,67 @@
+"""Landmark schemes: what a dataset's points are. The built-in ones are TOML files in data/schemes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from facelm.geometry import Array, to_complex
+
+MIN_POINTS, MAX_POINTS = 3, 1000
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where a scheme's points are in another scheme; -1 for a point that the other lacks."""
+
+    scheme: str
+    points: tuple[int, ...]
+    either_side: bool = False  # The points mark whichever side of the face is visible.
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Indices are 0-based. Everything after `points` is optional; docs/training.md says what each part enables."""
+
+    name: str
+    points: tuple[str, ...]
+    mirror: tuple[tuple[int, int], ...] = ()
+    eye_corners: tuple[int, ...] = ()
+    pupils: tuple[tuple[int, ...], ...] = ()
+    outlines: tuple[tuple[int, ...], ...] = ()
+    contour: tuple[int, ...] = ()
+    mean: tuple[tuple[float, float], ...] = ()
+    depth: tuple[float, ...] = ()
+    subsets: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    places: Places | None = None
+
+    def __post_init__(self) -> None:
+        groups = (*self.mirror, self.eye_corners, *self.pupils, *self.outlines, self.contour, *self.subsets.values())
+        for index in (index for group in groups for index in group if not 0 <= index < len(self)):
+            raise ValueError(f"point {index} is outside 0 to {len(self) - 1}")
+        paired = [index for pair in self.mirror for index in set(pair)]
+        if len(paired) != len(set(paired)):
+            raise ValueError("a point is in two mirror pairs")
+        if len(self.eye_corners) not in (0, 2) or len(self.pupils) not in (0, 2):
+            raise ValueError("eye_corners and pupils each need two entries")
+        places = self.places.points if self.places else ()
+        if any(len(each) not in (0, len(self)) for each in (self.mean, self.depth, places)):
+            raise ValueError(f"mean, depth and places each need one entry for each of the {len(self)} points")
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @classmethod
+    def unknown(cls, count: int) -> "Scheme":
+        return cls(f"unknown{count}", tuple(str(index) for index in range(count)))
+
+    @property
+    def mean_shape(self) -> Array:
+        return to_complex(self.mean)
+
+    @property
+    def mirror_order(self) -> Array:
+        """For each point, the point that takes its place in a mirror image."""
+        order = np.arange(len(self))
+        for one, other in self.mirror:
+            order[one], order[other] = other, one
+        return order

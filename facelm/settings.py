@@ -1,0 +1,120 @@
+"""Every setting and its default. A `--config` file has one table for each field of `Config`.
+
+Lengths are in face sizes unless a name says pixels.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(ge=1, le=10_000_000)]
+CountOrZero = Annotated[int, Meta(ge=0, le=10_000_000)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Scales = Annotated[tuple[Annotated[float, Meta(ge=0.1, le=4)], ...], Meta(min_length=1)]
+Loss = Literal["l1", "l2", "map"]
+
+
+@dataclass(frozen=True)
+class DatabaseSettings:
+    exemplars: Count = 3000  # At most this many, drawn toward unusual shapes.
+    augment: bool = False  # Make exactly that many, from turned and distorted copies of the faces.
+    mirror: bool = True
+    face_pixels: Annotated[int, Meta(ge=32, le=160)] = 64
+    stride_pixels: Annotated[int, Meta(ge=2, le=6)] = 2  # A SIFT cell is two strides wide.
+    reach: Positive = 0.15  # Features farther than this from every landmark are left out.
+    branches: Annotated[tuple[Literal[16, 32, 48, 64], ...], Meta(min_length=1, max_length=3)] = (32, 16, 16)
+
+
+@dataclass(frozen=True)
+class WeightSettings:
+    neighbours: Count = 200  # k
+    shortlist: Count = 600
+    sigma_spatial: Positive = 0.1  # σs in Eq. 3
+    sigma_geometric: Positive = 0.03  # σg in Eq. 1
+    smallest_weight: Share = 0.04
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (-60, -40, -20, 0, 20, 40, 60)  # degrees
+    kept_rotations: Count = 1  # How many of them, by coarse centre votes, get landmark votes.
+    scales: Scales = (1.0,)
+    shortlist: Count = 300
+    top_exemplars: Count = 100  # k
+    agreement: Positive = 0.2  # A match votes only if it puts the face's centre this near its exemplar's.
+    hypotheses: Count = 1000
+    kept_hypotheses: Count = 50
+    weighted: bool = True  # If not, every match votes for every landmark with the same weight.
+    regularize: bool = True
+    realign: bool = True  # Vote once more, in the frame of the first result, unless a refiner follows.
+
+
+@dataclass(frozen=True)
+class SvmSettings:
+    face_pixels: Annotated[int, Meta(ge=32, le=400)] = 100
+    working_pixels: Annotated[int, Meta(ge=64, le=1024)] = 320  # The longer side of a photo without a box...
+    scales: Scales = (0.31, 0.4, 0.5, 0.63, 0.79, 1.0, 1.26)  # ...times the best of these.
+    cell_pixels: Annotated[int, Meta(ge=2, le=32)] = 7  # A HOG block is 4 × 4 cells.
+    cost: Positive = 1.0  # C
+    copies: Count = 2  # Jittered copies of each face.
+    most_faces: Count = 1500  # Including mirror images.
+    mirror: bool = True
+    poses: Annotated[int, Meta(ge=1, le=3)] = 3
+    hull_bases: Count = 6  # K
+    rule_share: Share = 0.95
+    rule_degrees: Weight = 5.0
+    unary_weight: Positive = 1.0  # α
+
+
+@dataclass(frozen=True)
+class SamplingSettings:
+    chains: Annotated[int, Meta(ge=2, le=256)] = 4
+    burn_in: Annotated[int, Meta(ge=2, le=100_000)] = 60
+    samples: Annotated[int, Meta(ge=2, le=100_000)] = 100  # For each chain, after burn-in.
+    gaussian_weight: Weight = 0.1  # α
+    rule_weight: Weight = 0.25  # α
+    rule_penalty: Annotated[float, Meta(gt=0, le=1)] = 0.1  # λ
+    loss: Loss = "l1"
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class RefinerSettings:
+    cells: Annotated[tuple[Annotated[float, Meta(ge=0.01, le=0.3)], ...], Meta(min_length=1)] = (
+        0.1, 0.075, 0.055, 0.04, 0.03,
+    )  # fmt: skip  # The SIFT cell of each stage.
+    samples: Count = 60_000
+    samples_per_face: Count = 150  # The limit for small datasets.
+    hidden: Annotated[tuple[Count, ...], Meta(min_length=1)] = (256,)
+    epochs: Count = 8
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    samples: Count = 40_000
+    samples_per_face: Count = 40
+    scenes: Count = 1200  # How many training photos are searched for hard negatives, besides the backgrounds.
+    epochs: Count = 8
+
+
+@dataclass(frozen=True)
+class DetectionSettings:
+    min_face: Annotated[int, Meta(ge=12)] | None = None  # Pixels. Unset: 48, or 1/32 of the longer side if more.
+    max_faces: Count | None = None
+    min_score: Share = 0.5
+
+
+@dataclass(frozen=True)
+class Config:
+    seed: Annotated[int, Meta(ge=0)] = 0
+    database: DatabaseSettings = DatabaseSettings()
+    weights: WeightSettings = WeightSettings()
+    search: SearchSettings = SearchSettings()
+    svm: SvmSettings = SvmSettings()
+    sampling: SamplingSettings = SamplingSettings()
+    refiner: RefinerSettings = RefinerSettings()
+    detector: DetectorSettings = DetectorSettings()
+    detection: DetectionSettings = DetectionSettings()
