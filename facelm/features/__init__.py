@@ -1,0 +1,1 @@
+"""Local image descriptors. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""What the trainers share: faces in memory, augmented copies of them, and fitting networks."""

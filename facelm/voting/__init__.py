@@ -1,0 +1,1 @@
+"""Exemplar voting (Smith, Brandt, Lin and Zhang 2014)."""
