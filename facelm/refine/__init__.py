@@ -1,0 +1,1 @@
+"""Cascaded regression, and the confidence of its result."""

@@ -1,0 +1,90 @@
+"""Refining a shape by a cascade of regressions on SIFT at its points, after Xiong and De la Torre's descent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facelm.features.probes import Probes
+from facelm.geometry import Array, Frame, face_frame
+from facelm.network import Network, sigmoid
+from facelm.picture import Picture
+from facelm.records import Estimate
+
+CONFIDENT_WITHIN = 0.05  # A confidence is the chance that a point is within this many face sizes of its label.
+SHAPE_GAIN = 15.0  # Brings a shape's departure from the mean to about unit size.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a face is probed: at these landmarks, and, in a scheme with few, at fixed places around them."""
+
+    mean: Array
+    landmarks: Array
+    anchors: Array
+
+    def place(self, shapes: Array) -> tuple[Frame, Array, Array]:
+        """For shapes (N, L): their frames, their probes in face units, and the shapes as regression inputs."""
+        frame = face_frame(shapes, self.mean)
+        probed = frame.to_face(shapes[:, self.landmarks])
+        points = np.concatenate([probed, np.broadcast_to(self.anchors, (len(shapes), len(self.anchors)))], axis=1)
+        return (
+            frame,
+            points,
+            (SHAPE_GAIN * (probed - self.mean[self.landmarks])).astype(np.complex64, "C").view(np.float32),
+        )
+
+
+@dataclass(frozen=True)
+class Stage:
+    probes: Probes
+    network: Network
+    unit: float  # Face sizes for each unit of the network's output.
+
+    def observe(self, picture: Picture, shapes: Array, layout: Layout) -> tuple[Frame, Array]:
+        frame, points, departures = layout.place(shapes)
+        features = self.probes.encode(picture, split_frames(frame), points)
+        return frame, self.network(np.concatenate([features, departures], axis=1))
+
+    def step(self, shapes: Array, frame: Frame, outputs: Array) -> Array:
+        return shapes + frame.axis * self.unit * np.ascontiguousarray(outputs).view(np.complex64)
+
+
+@dataclass(frozen=True)
+class Refiner:
+    layout: Layout
+    stages: tuple[Stage, ...]
+    judge: Stage  # Predicts the logarithm of each point's error.
+    calibration: Array  # Logistic weights for `evidence`, then an offset.
+
+
+def split_frames(frame: Frame) -> list[Frame]:
+    return list(map(Frame, frame.centre[:, 0].tolist(), frame.axis[:, 0].tolist()))
+
+
+def descend(picture: Picture, shapes: Array, layout: Layout, stages: tuple[Stage, ...]) -> Array:
+    for stage in stages:
+        shapes = stage.step(shapes, *stage.observe(picture, shapes, layout))
+    return shapes
+
+
+def refine(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
+    shape, evidence = fit_and_judge(picture, start, refiner)
+    return Estimate(shape, sigmoid(evidence @ refiner.calibration[:-1] + refiner.calibration[-1]))
+
+
+def fit_and_judge(picture: Picture, start: Array, refiner: Refiner) -> tuple[Array, Array]:
+    """Descend from the start, descend again from around that result, and average. Evidence is (L, 3)."""
+    layout, stages = refiner.layout, refiner.stages
+    first = descend(picture, start[None], layout, stages[: 1 + len(stages) // 2])
+    frame = face_frame(first, layout.mean)
+    shapes = descend(
+        picture, frame.to_image(_RESTARTS.to_image(frame.to_face(first))), layout, stages[len(stages) // 4 :]
+    )
+    shape = shapes.mean(0)
+    predicted = refiner.judge.observe(picture, shape[None], layout)[1][0]
+    spread = np.log(abs(shapes - shape).mean(0) / abs(frame.axis[0]) + 0.002)
+    return shape, np.stack([predicted, spread, np.full(len(shape), predicted.mean())], axis=1)
+
+
+_THIRDS = np.exp(2j * np.pi * np.arange(3) / 3)[:, None]
+_RESTARTS = Frame(0.03 * _THIRDS, 1 + 0.04 * _THIRDS.conj())
