@@ -1,5 +1,6 @@
 """Decoding photos, with Pillow, into the frame that a viewer shows."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from facelm.geometry import Array
 from facelm.picture import Level, Picture
 
 MAX_PIXELS = 250_000_000
+_FEWEST_DRAFT_PIXELS = 600_000
 # Pillow's other formats include some that start external programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF", "HEIF")
 # For each EXIF orientation: swap the axes, then flip x, then flip y.
@@ -107,6 +109,8 @@ def _header(image: Image.Image) -> Header:
 def _decode(path: str | Path, colour: bool, wanted: int) -> Level:
     with _opened(path) as image:
         header, (width, height) = _header(image), image.size
+        # A small photo is decoded whole, since its faces would otherwise need a second pass.
+        wanted = min(wanted, max(1, math.isqrt(width * height // _FEWEST_DRAFT_PIXELS)))
         draft = image.draft("RGB" if colour else "L", (max(1, width // wanted), max(1, height // wanted)))
         reduction = round(width / draft[1][2]) if draft else 1
         swap, flip_x, flip_y = _ORIENTATIONS[1 if image.format == "TIFF" else header.orientation]

@@ -94,10 +94,10 @@ class RefinerSettings:
 
 @dataclass(frozen=True)
 class DetectorSettings:
-    samples: Count = 40_000
+    samples: Count = 24_000
     samples_per_face: Count = 40
-    scenes: Count = 1200  # How many training photos are searched for hard negatives, besides the backgrounds.
-    epochs: Count = 8
+    scenes: Count = 2500  # Photos searched in each round of mining hard negatives.
+    epochs: Count = 5
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from facelm.features.vocabulary import MOST_WORDS, Vocabulary, sample_descriptor
 from facelm.geometry import Array, Frame, face_frame
 from facelm.picture import Picture, centred_grid
 from facelm.progress import parallel
-from facelm.retrieval import ExemplarIndex, grid_places
+from facelm.retrieval import ExemplarIndex, Query, grid_places
 from facelm.settings import DatabaseSettings
 from facelm.training.augment import Recipe, render_copy
 from facelm.training.faces import FaceSet
@@ -46,6 +46,11 @@ class Sampler:
         """A face's patch, and the transform from its word grid to the picture."""
         grid = centred_grid(frame, self.face_pixels, self.side)
         return picture.crop(grid, self.side, self.side), grid.then(self.nodes)
+
+    def query(self, patch: Array, step: int = 1) -> Query:
+        """The words at every `step`-th node of a patch."""
+        words = self.vocabulary.quantise(patch, step)
+        return Query.of(words.ravel(), grid_places(words, step), len(self.vocabulary))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,53 @@
+"""Photos to search for hard negatives. Training photos may hold faces that nobody labelled."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from facelm.detect.proposals import Candidates
+from facelm.geometry import Array, Frame, face_frame
+from facelm.picture import Picture
+from facelm.progress import parallel
+from facelm.training.faces import FaceSet
+
+Found = TypeVar("Found")
+_BACKGROUND_SHARE = 0.35
+
+
+class Scene(NamedTuple):
+    picture: Picture
+    smallest: float  # The face size to search from. It varies, so that no two scenes give the same windows.
+    face: Frame | None  # None: nothing in it is an upright face.
+
+    def negatives(self, candidates: Candidates, cleared: Array | bool = False) -> Array:
+        """Which are surely no face: wrong parts of the labelled one, and those elsewhere that were `cleared`."""
+        if self.face is None:
+            return np.ones(len(candidates.scores), bool)
+        offset, growth = abs(self.face.to_face(candidates.centres)), abs(np.log(abs(candidates.axes / self.face.axis)))
+        return ((offset > 0.35) | (growth > 0.55)) & ((offset < 0.6) | cleared)
+
+
+@dataclass(frozen=True)
+class Scenes:
+    faces: FaceSet
+    backgrounds: Sequence[Array]
+    rng: np.random.Generator
+
+    def search(self, function: Callable[[Scene], Found], count: int) -> Iterator[Found]:
+        """Apply a function to `count` new scenes."""
+        seed = self.rng.integers(2**32)
+        return parallel(lambda number: function(self._draw(seed, number)), range(count), "mining negatives")
+
+    def _draw(self, seed: int, number: int) -> Scene:
+        rng = np.random.default_rng([seed, number])
+        if self.backgrounds and rng.random() < _BACKGROUND_SHARE:
+            pixels = self.backgrounds[rng.integers(len(self.backgrounds))]
+            turned = np.rot90(pixels[:, :: rng.choice((-1, 1))], rng.choice((0, 0, 1, 2, 3)))
+            return Scene(Picture.of(np.ascontiguousarray(turned)), rng.uniform(22, 40), None)
+        face = self.faces.faces[rng.integers(len(self.faces))]
+        if rng.random() < 0.4:
+            return Scene(Picture.of(np.ascontiguousarray(face.pixels[::-1])), rng.uniform(22, 40), None)
+        (centre,), (axis,) = face_frame(face.shape, self.faces.mean)
+        return Scene(Picture.of(face.pixels), rng.uniform(22, 40), Frame(centre, axis))
