@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facelm.geometry import Array, Frame, fit_similarity, interpolate
+from facelm.geometry import Array, Frame, aligned, fit_similarity, interpolate
 from facelm.schemes import Scheme
 
 YAWS = np.arange(-90.0, 91.0, 5.0)
 # Points at the side of the face go out of sight at the first angle, and those next to its middle at the second.
 _HIDDEN_FROM_YAW = (45.0, 75.0)
+
+
+def head_turn(shapes: Array, mean: Array) -> Array:
+    """For any scheme: how far the middle of each face has moved to the right of its sides, in face sizes."""
+    inward = abs(mean.real).mean() - abs(mean.real)
+    return 0.5 * (aligned(shapes, mean).real - mean.real) @ inward / (inward @ inward + 1e-3)
 
 
 @dataclass(frozen=True)

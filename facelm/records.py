@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from facelm.geometry import Array, to_complex
 
 Status = Literal["ok", "no_face", "error"]
+CONFIDENT_WITHIN = 0.05  # A confidence is the chance that a point is within this many face sizes of its label.
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -56,7 +56,7 @@ class SearchSettings:
 class SvmSettings:
     face_pixels: Annotated[int, Meta(ge=32, le=400)] = 100
     working_pixels: Annotated[int, Meta(ge=64, le=1024)] = 320  # The longer side of a photo without a box...
-    scales: Scales = (0.31, 0.4, 0.5, 0.63, 0.79, 1.0, 1.26)  # ...times the best of these.
+    scales: Scales = (0.31, 0.4, 0.5, 0.63, 0.79, 1.0, 1.26, 1.59, 2.0)  # ...times the best of these.
     cell_pixels: Annotated[int, Meta(ge=2, le=32)] = 7  # A HOG block is 4 × 4 cells.
     cost: Positive = 1.0  # C
     copies: Count = 2  # Jittered copies of each face.
@@ -64,6 +64,7 @@ class SvmSettings:
     mirror: bool = True
     poses: Annotated[int, Meta(ge=1, le=3)] = 3
     hull_bases: Count = 6  # K
+    inner_bases: CountOrZero = 0  # Random bases for the other points, besides their Delaunay triangle.
     rule_share: Share = 0.95
     rule_degrees: Weight = 5.0
     unary_weight: Positive = 1.0  # α

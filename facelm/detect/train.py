@@ -52,7 +52,9 @@ def train_detector(
     database = build_database(training, _EXEMPLARS, rng, backgrounds)
     detector = Detector(tables, tuple(checks), database.sampler, database.index, np.zeros(0), np.array([0j, 1]))
     unseen = [copy.face for copy in make_copies(held_out, 100 + count // 20, RECIPE, rng, backgrounds)]
-    return replace(detector, calibration=_calibrate(detector, unseen, _Miner(tables, detector.checks, scenes), scene_count))
+    return replace(
+        detector, calibration=_calibrate(detector, unseen, _Miner(tables, detector.checks, scenes), scene_count)
+    )
 
 
 class _Miner:
@@ -75,7 +77,13 @@ def _near(face: TrainingFace, mean: Array, moves: Array) -> Candidates:
 
 
 def _train_check(
-    copies: Sequence[TrainingFace], miner: _Miner, scenes: int, cell: float, points: Array, looseness: float, epochs: int
+    copies: Sequence[TrainingFace],
+    miner: _Miner,
+    scenes: int,
+    cell: float,
+    points: Array,
+    looseness: float,
+    epochs: int,
 ) -> Check:
     rng, mean = miner.scenes.rng, miner.scenes.faces.mean
     spreads = looseness * _PROPOSAL_ERROR * rng.uniform(0.4, 1.3, (len(copies), _VIEWS_A_COPY, 1))

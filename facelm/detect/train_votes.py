@@ -72,7 +72,9 @@ def at_rate(tables: VoteTables, scenes: Scenes, rate: float) -> VoteTables:
 
     scores, searched = zip(*scenes.search(peaks, 150))
     ranked = np.sort(np.concatenate(scores))[::-1]
-    return replace(tables, offsets=lenient.offsets - np.float32(ranked[min(int(rate * sum(searched)), len(ranked) - 1)]))
+    return replace(
+        tables, offsets=lenient.offsets - np.float32(ranked[min(int(rate * sum(searched)), len(ranked) - 1)])
+    )
 
 
 def _train_words(copies: Sequence[TrainingFace], scenes: Scenes) -> Vocabulary:

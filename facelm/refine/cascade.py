@@ -10,7 +10,6 @@ from facelm.network import Network, sigmoid
 from facelm.picture import Picture
 from facelm.records import Estimate
 
-CONFIDENT_WITHIN = 0.05  # A confidence is the chance that a point is within this many face sizes of its label.
 SHAPE_GAIN = 15.0  # Brings a shape's departure from the mean to about unit size.
 
 

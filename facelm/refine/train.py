@@ -10,8 +10,10 @@ from facelm.features.probes import Probes, describe, fit_probes
 from facelm.geometry import Array, Frame, aligned, face_frame, face_size, rotation, square_grid
 from facelm.network import Network
 from facelm.picture import Picture
+from facelm.pose import head_turn
 from facelm.progress import parallel
-from facelm.refine.cascade import CONFIDENT_WITHIN, Layout, Refiner, Stage, fit_and_judge, split_frames
+from facelm.records import CONFIDENT_WITHIN
+from facelm.refine.cascade import Layout, Refiner, Stage, fit_and_judge, split_frames
 from facelm.settings import RefinerSettings
 from facelm.training.augment import Copy, Recipe, make_copies
 from facelm.training.faces import FaceSet
@@ -100,7 +102,7 @@ def _unlearn(samples: _Samples, mean: Array, optimism: float, rng: np.random.Gen
     axis = face_frame(samples.truth, mean).axis
     residuals = (samples.shapes - samples.truth) / axis
     # Neighbours in this order have a similar pose.
-    order = np.argsort((aligned(samples.truth, mean).real - mean.real) @ (abs(mean.real) - abs(mean.real).mean()))
+    order = np.argsort(head_turn(samples.truth, mean))
     borrowed = np.empty_like(residuals)
     borrowed[order] = residuals[np.roll(order, rng.integers(1, 10))]
     residuals = residuals + borrowed * np.sqrt(np.clip(optimism, 1.1, 3) ** 2 - 1) * rng.normal(size=(len(axis), 1))

@@ -1,0 +1,1 @@
+"""Approximate Gibbs sampling (Vogt, Müller and Ostermann 2015)."""
