@@ -5,8 +5,8 @@ import hashlib
 import io
 import mmap
 import typing
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -49,6 +49,13 @@ def fingerprint(parts: Iterable[Any]) -> str:
     return digest.hexdigest()[:16]
 
 
+def file_fingerprint(path: PathLike) -> str:
+    if not Path(path).is_file():
+        raise FacelmError(f"{path}: no such file")
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def check_replaceable(output: PathLike, kind: str, inputs: Iterable[PathLike], overwrite: bool = False) -> None:
     """Unasked, a stage replaces only an earlier artifact of its own kind, whole or damaged."""
     check_output(output, inputs)
@@ -64,10 +71,17 @@ def check_replaceable(output: PathLike, kind: str, inputs: Iterable[PathLike], o
 
 
 def save(output: PathLike, header: Header, content: Any) -> None:
-    leaves = dict(_leaves("", content))
-    with creating(output, dataclasses.replace(header, fingerprint=fingerprint(leaves.values()))) as file:
-        for name, value in leaves.items():
-            file[name] = value
+    save_together({output: (header, content)})
+
+
+def save_together(stages: Mapping[Any, tuple[Header, Any]]) -> None:
+    """No path is replaced until all are written, so a full disk does not leave a mixture of two models."""
+    with ExitStack() as stack:
+        for output, (header, content) in stages.items():
+            leaves = dict(_leaves("", content))
+            header = dataclasses.replace(header, fingerprint=fingerprint(leaves.values()))
+            with _writing(stack.enter_context(replacing(output)), header) as file:
+                file.update(leaves)
 
 
 def load(path: PathLike, *kinds: str) -> tuple[Header, Any]:
@@ -85,7 +99,13 @@ def read_header(path: PathLike, *kinds: str) -> Header:
 
 @contextmanager
 def creating(output: PathLike, header: Header) -> Iterator[h5py.File]:
-    with replacing(output) as partial, _PatientFile(partial, "w+") as raw:
+    with replacing(output) as partial, _writing(partial, header) as file:
+        yield file
+
+
+@contextmanager
+def _writing(path: Path, header: Header) -> Iterator[h5py.File]:
+    with _PatientFile(path, "w+") as raw:
         with h5py.File(raw, "w", alignment_threshold=1024, alignment_interval=64) as file:
             file.attrs["format_version"] = FORMAT_VERSION
             for name, value in msgspec.to_builtins(header).items():

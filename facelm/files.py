@@ -3,7 +3,8 @@
 import fcntl
 import logging
 import os
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO
@@ -12,16 +13,34 @@ from facelm.errors import FacelmError
 
 log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 IMAGE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pnm", ".heic",
     ".heif", ".avif",
 })  # fmt: skip
 
 
+def as_list(paths: Paths) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def split_suffix(name: str) -> tuple[str, str]:
     """A name without its extension, and the extension in lower case. pathlib is too slow for 100,000 names."""
     stem, dot, suffix = name.rpartition(".")
     return (stem, dot + suffix.lower()) if stem and "/" not in suffix else (name, "")
+
+
+def absolute(path: str) -> str:
+    return os.path.abspath(path)  # noqa: PTH100
+
+
+def places_in_folder(photos: Sequence[str], folder: PathLike, *, beside: bool = True) -> list[str]:
+    """Absolute photo paths, moved into a folder with what tells them apart. With `beside`, those in it stay put."""
+    prefix = absolute(os.fspath(folder)).rstrip("/") + "/"
+    shared = os.path.commonprefix(photos)
+    if beside and shared.startswith(prefix):
+        return list(photos)
+    return [prefix + photo[shared.rfind("/") + 1 :] for photo in photos]
 
 
 def walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:
@@ -115,6 +134,18 @@ def replacing(output: PathLike) -> Iterator[Path]:
             raise FacelmError(f"{error.filename or output}: {error.strerror or error}") from None
         finally:
             partial.unlink(missing_ok=True)
+
+
+def write_small_file(path: str, content: bytes) -> None:
+    """Whole or not at all, like `replacing`, but with no lock or sync, which would take longer than the writing."""
+    partial = f"{path.rpartition('/')[0]}/.facelm-{os.getpid()}-{threading.get_ident()}.partial"
+    try:
+        with open(partial, "wb") as file:  # noqa: PTH123
+            file.write(content)
+        os.replace(partial, path)  # noqa: PTH105
+    except OSError as error:
+        Path(partial).unlink(missing_ok=True)
+        raise FacelmError(f"{path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A photo as the methods see it: something to cut patches from, at any scale and angle."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,19 +25,37 @@ class Picture:
     def __init__(self, width: int, height: int, decode: Callable[[int], Level]) -> None:
         """`decode(n)` gives the photo reduced by n, or by a smaller power of two."""
         self.width, self.height = width, height
-        self._decode = decode
+        self.decode = decode
         self._levels: dict[int, Level] = {}
+        self._x_sign, self._as_grey = 1, False
 
     @classmethod
     def of(cls, pixels: Array) -> "Picture":
         return cls(pixels.shape[1], pixels.shape[0], lambda _: Level(pixels, 1, 0j))
+
+    def grey(self) -> "Picture":
+        """The same levels, cropped in grey."""
+        other = copy.copy(self)
+        other._as_grey = True
+        return other
+
+    def verify(self) -> None:
+        """Decode the photo if nothing has, so that a damaged one is noticed."""
+        if not self._levels:
+            self.level(max(self.width, self.height))
+
+    def mirrored(self) -> "Picture":
+        """The same levels, cropped with x negated: the point z here is −z̄ there."""
+        other = copy.copy(self)
+        other._x_sign = -self._x_sign
+        return other
 
     def level(self, step: float) -> Level:
         """The coarsest level that serves for sampling every `step` pixels of the photo."""
         limit = max(1, min(self.width, self.height) // 2)
         wanted = 1 << int(math.log2(max(1, min(step * 1.2, limit))))
         if not any(reduction <= wanted for reduction in self._levels):
-            decoded = self._decode(wanted)
+            decoded = self.decode(wanted)
             self._levels[decoded.reduction] = decoded
         level = self._levels[max(reduction for reduction in self._levels if reduction <= wanted)]
         while level.reduction < wanted:
@@ -49,10 +68,12 @@ class Picture:
     def crop(self, grid: Frame, width: int, height: int) -> Array:
         """The patch whose pixel (u, v) lies at `grid.to_image(u + iv)`. Beyond the photo its edge repeats."""
         level = self.level(abs(grid.axis))
-        origin, step = (grid.centre - level.origin) / level.reduction, grid.axis / level.reduction
-        matrix = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+        step, sign = grid.axis / level.reduction, self._x_sign
+        origin = (complex(sign * grid.centre.real, grid.centre.imag) - level.origin) / level.reduction
+        matrix = np.array([[sign * step.real, -sign * step.imag, origin.real], [step.imag, step.real, origin.imag]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(level.pixels, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        patch = cv2.warpAffine(level.pixels, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY) if self._as_grey and patch.ndim == 3 else patch
 
     def reduced(self, step: float) -> tuple[Array, Frame]:
         """The whole photo sampled every `step` pixels, and the transform from those samples to the photo."""

@@ -1,4 +1,4 @@
-"""Progress bars and thread pools for long stages."""
+"""Messages, progress bars and thread pools for long stages."""
 
 import logging
 import os
@@ -17,6 +17,24 @@ Result = TypeVar("Result")
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def show_messages(verbose: bool) -> None:
+    """Send facelm's messages to stderr: all of them, or only warnings and errors."""
+    handler, logger = logging.StreamHandler(), logging.getLogger("facelm")
+    handler.setFormatter(_OneLine("facelm: %(message)s"))
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO if verbose else logging.WARNING)
+
+
+def printable(text: str) -> str:
+    """File names may hold line breaks, terminal escapes and bytes that are not text."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:

@@ -87,10 +87,11 @@ class RefinerSettings:
     cells: Annotated[tuple[Annotated[float, Meta(ge=0.01, le=0.3)], ...], Meta(min_length=1)] = (
         0.1, 0.075, 0.055, 0.04, 0.03,
     )  # fmt: skip  # The SIFT cell of each stage.
-    samples: Count = 60_000
-    samples_per_face: Count = 150  # The limit for small datasets.
-    hidden: Annotated[tuple[Count, ...], Meta(min_length=1)] = (256,)
-    epochs: Count = 8
+    samples: Count = 40_000  # Augmented copies of the faces...
+    samples_per_face: Count = 150  # ...or so many of each, if that is fewer.
+    starts: Count = 2  # For each copy.
+    hidden: Annotated[tuple[Count, ...], Meta(min_length=1)] = (384, 256)
+    epochs: Count = 4
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,13 @@ class DetectorSettings:
 class DetectionSettings:
     min_face: Annotated[int, Meta(ge=12)] | None = None  # Pixels. Unset: 48, or 1/32 of the longer side if more.
     max_faces: Count | None = None
-    min_score: Share = 0.5
+    min_chance: Share = 0.5  # That a detection is a face.
 
 
 @dataclass(frozen=True)
 class Config:
     seed: Annotated[int, Meta(ge=0)] = 0
+    licence: str = ""  # The training data's terms, which trained artifacts record.
     database: DatabaseSettings = DatabaseSettings()
     weights: WeightSettings = WeightSettings()
     search: SearchSettings = SearchSettings()

@@ -33,11 +33,15 @@ _EXEMPLARS = DatabaseSettings(exemplars=1500, face_pixels=48, stride_pixels=3, b
 
 
 def train_detector(
-    faces: FaceSet, settings: DetectorSettings, rng: np.random.Generator, backgrounds: Sequence[Array] = ()
+    faces: FaceSet,
+    held_out: FaceSet,
+    settings: DetectorSettings,
+    rng: np.random.Generator,
+    backgrounds: Sequence[Array] = (),
 ) -> Detector:
     count = min(settings.samples, settings.samples_per_face * len(faces))
     scene_count = min(settings.scenes, 4 * (len(faces) + len(backgrounds)))
-    training, held_out = (part.with_mirrors() for part in faces.split(0.05, rng))
+    training, held_out = faces.with_mirrors(), held_out.with_mirrors()
     copies = [copy.face for copy in make_copies(training, count, RECIPE, rng, backgrounds)]
     scenes = Scenes(training, backgrounds, rng)
     log.info("fitting the vote tables")
@@ -49,7 +53,7 @@ def train_detector(
         miner = _Miner(lenient, tuple(checks), scenes)
         checks.append(_train_check(copies, miner, scene_count * number**2, cell, points, looseness, settings.epochs))
     log.info("indexing exemplars")
-    database = build_database(training, _EXEMPLARS, rng, backgrounds)
+    database = build_database(faces, _EXEMPLARS, rng, backgrounds)
     detector = Detector(tables, tuple(checks), database.sampler, database.index, np.zeros(0), np.array([0j, 1]))
     unseen = [copy.face for copy in make_copies(held_out, 100 + count // 20, RECIPE, rng, backgrounds)]
     return replace(

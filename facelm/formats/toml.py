@@ -16,6 +16,7 @@ from facelm.schemes import MAX_POINTS, Scheme
 from facelm.settings import Config
 
 Parsed = TypeVar("Parsed")
+ConfigLike = Config | PathLike | None
 _SCHEMES = Path(__file__).parents[1] / "data" / "schemes"
 
 
@@ -29,6 +30,10 @@ def load_config(path: PathLike | None = None, **overrides: Any) -> Config:
         elif value is not None:
             table[name] = value
     return _convert(table, Config, "settings")
+
+
+def as_config(config: ConfigLike) -> Config:
+    return config if isinstance(config, Config) else load_config(config)
 
 
 @cache

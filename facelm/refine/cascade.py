@@ -53,6 +53,7 @@ class Refiner:
     layout: Layout
     stages: tuple[Stage, ...]
     judge: Stage  # Predicts the logarithm of each point's error.
+    mirror_order: Array  # Empty if the scheme has no mirror map.
     calibration: Array  # Logistic weights for `evidence`, then an offset.
 
 
@@ -72,18 +73,22 @@ def refine(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
 
 
 def fit_and_judge(picture: Picture, start: Array, refiner: Refiner) -> tuple[Array, Array]:
-    """Descend from the start, descend again from around that result, and average. Evidence is (L, 3)."""
-    layout, stages = refiner.layout, refiner.stages
+    """Descend from the start, then again from around that result and in the mirror, and average. Evidence is (L, 3)."""
+    layout, stages, order = refiner.layout, refiner.stages, refiner.mirror_order
     first = descend(picture, start[None], layout, stages[: 1 + len(stages) // 2])
-    frame = face_frame(first, layout.mean)
-    shapes = descend(
-        picture, frame.to_image(_RESTARTS.to_image(frame.to_face(first))), layout, stages[len(stages) // 4 :]
-    )
+    frame, later = face_frame(first, layout.mean), stages[len(stages) // 4 :]
+    restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(first)))
+    ahead = descend(picture, restarts[:2], layout, later)
+    if len(order):
+        others = -descend(picture.mirrored(), -restarts[2:, order].conj(), layout, later)[:, order].conj()
+    else:
+        others = descend(picture, restarts[2:], layout, later)
+    shapes = np.concatenate([ahead, others])
     shape = shapes.mean(0)
     predicted = refiner.judge.observe(picture, shape[None], layout)[1][0]
     spread = np.log(abs(shapes - shape).mean(0) / abs(frame.axis[0]) + 0.002)
     return shape, np.stack([predicted, spread, np.full(len(shape), predicted.mean())], axis=1)
 
 
-_THIRDS = np.exp(2j * np.pi * np.arange(3) / 3)[:, None]
-_RESTARTS = Frame(0.03 * _THIRDS, 1 + 0.04 * _THIRDS.conj())
+_COMPASS = np.array([1, -1, 1j, -1j])[:, None]
+_RESTARTS = Frame(0.02 * _COMPASS, 1 + 0.03 * _COMPASS)

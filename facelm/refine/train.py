@@ -49,13 +49,17 @@ class _Samples:
 
 
 def train_refiner(
-    faces: FaceSet, settings: RefinerSettings, rng: np.random.Generator, backgrounds: Sequence[Array] = ()
+    faces: FaceSet,
+    held_out: FaceSet,
+    settings: RefinerSettings,
+    rng: np.random.Generator,
+    backgrounds: Sequence[Array] = (),
 ) -> Refiner:
-    """A few faces are held out: they show how much better training faces fit than new ones, and calibrate."""
+    """The faces held out show how much better training faces fit than new ones, and calibrate."""
     layout = _layout(faces.mean)
     count = min(settings.samples, settings.samples_per_face * len(faces))
-    training, held_out = (part.with_mirrors() for part in faces.split(0.05 if len(faces) > 200 else 0.1, rng))
-    samples = _Samples.of(make_copies(training, count, RECIPE, rng, backgrounds), layout.mean, rng)
+    training, held_out = faces.with_mirrors(), held_out.with_mirrors()
+    samples = _Samples.of(make_copies(training, count, RECIPE, rng, backgrounds) * settings.starts, layout.mean, rng)
     checks = _Samples.of(make_copies(held_out, 100 + count // 30, RECIPE, rng, backgrounds), layout.mean, rng)
     stages: list[Stage] = []
     for number, cell in enumerate(settings.cells, 1):
@@ -74,7 +78,8 @@ def train_refiner(
     fresh = make_copies(training, 100 + count // 3, replace(RECIPE, covered=0.5), rng, backgrounds)
     del samples
     judge = _train_judge(_Samples.of(fresh, layout.mean, rng), layout, stages, settings, rng)
-    refiner = Refiner(layout, tuple(stages), judge, np.zeros(0))
+    mirror_order = faces.scheme.mirror_order if faces.scheme.mirror else np.zeros(0, int)
+    refiner = Refiner(layout, tuple(stages), judge, mirror_order, np.zeros(0))
     mild = replace(RECIPE, distortion=0, turned=0.1, covered=0.15, degraded=0.2)
     copies = make_copies(held_out, 100 + count // 60, mild, rng, backgrounds)
     return replace(refiner, calibration=_calibrate(_Samples.of(copies, layout.mean, rng), refiner))

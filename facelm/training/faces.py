@@ -69,11 +69,9 @@ class FaceSet:
         order = self.scheme.mirror_order
         return FaceSet(self.scheme, [*self.faces, *(face.mirrored(order) for face in self.faces)])
 
-    def split(self, share: float, rng: np.random.Generator, *, most: int = 400) -> tuple["FaceSet", "FaceSet"]:
-        """Faces to train on and faces held out, with copies of a face on one side. Needs two different faces."""
-        origins = np.array([face.origin for face in self.faces])
-        different = rng.permutation(np.unique(origins))
-        held = np.isin(origins, different[: np.clip(round(share * len(different)), 1, most)])
+    def split(self, rng: np.random.Generator) -> tuple["FaceSet", "FaceSet"]:
+        """Faces to train on and faces held out, with copies of a face on one side."""
+        held = held_out_groups(np.array([face.origin for face in self.faces]), rng)
         return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
 
     def rarity(self) -> Array:
@@ -87,3 +85,9 @@ class FaceSet:
         # Guessed points teach less than labelled ones.
         weights *= np.array([face.labelled.mean() for face in self.faces])
         return weights / weights.sum()
+
+
+def held_out_groups(groups: Array, rng: np.random.Generator) -> Array:
+    """Which entries to hold out: a tenth of the groups, at least one and at most 150."""
+    different = rng.permutation(np.unique(groups))
+    return np.isin(groups, different[: np.clip(round(len(different) / 10), 1, 150)])

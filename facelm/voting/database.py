@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from facelm.errors import FacelmError
+from facelm.features.sift import CELLS
 from facelm.features.vocabulary import MOST_WORDS, Vocabulary, sample_descriptors, train_vocabulary
 from facelm.geometry import Array, Frame, face_frame
 from facelm.picture import Picture, centred_grid
@@ -32,6 +33,11 @@ class Sampler:
     @property
     def side(self) -> int:
         return round(WINDOW * self.face_pixels)
+
+    @property
+    def node_count(self) -> int:
+        """Words along each side of a patch."""
+        return (self.side - 2) // self.vocabulary.stride + 1 - (CELLS - 1) * self.vocabulary.span
 
     @property
     def face_nodes(self) -> float:

@@ -9,7 +9,7 @@ from facelm.geometry import Array, Frame, face_frame, rotation
 from facelm.jit import kernel
 from facelm.picture import Picture
 from facelm.records import Estimate
-from facelm.retrieval import Query, Retrieved, grid_places, matching_features, retrieve_exemplars
+from facelm.retrieval import Query, Retrieved, matching_features, retrieve_exemplars
 from facelm.settings import SearchSettings
 from facelm.voting.consensus import consensus_of_exemplars, strongest_peaks
 from facelm.voting.weights import WeightStore
@@ -59,24 +59,20 @@ def cast_votes(
     index, maps = store.index, np.zeros((store.shapes.shape[1], nodes, nodes), np.float32)
     _cast_votes(
         *query[1:], index.starts, index.words, index.places, store.shapes, store.weight_starts, store.landmarks,
-        store.weights, top.exemplars, top.shifts, search.agreement * store.sampler.face_nodes, scale, search.weighted, maps,
+        store.weights, top.exemplars, top.shifts, search.agreement * store.sampler.face_nodes, scale, search.weighted,
+        maps,
     )  # fmt: skip
     return maps
 
 
-def _query(view: View, store: WeightStore, step: int) -> tuple[Query, int]:
-    words = store.sampler.vocabulary.quantise(view.patch, step)
-    return Query.of(words.ravel(), grid_places(words, step), len(store.index.rarity)), len(words)
-
-
 def _coarse_score(view: View, store: WeightStore) -> float:
-    query, _ = _query(view, store, _COARSE_STEP)
+    query = store.sampler.query(view.patch, _COARSE_STEP)
     return float(retrieve_exemplars(query, store.index, _COARSE_SHORTLIST, _COARSE_TOP).scores.sum())
 
 
 def _vote(view: View, store: WeightStore, search: SearchSettings) -> VotingMaps:
     """Retrieve, vote at each scale, and keep for each landmark the scale with the highest peak."""
-    query, nodes = _query(view, store, 1)
+    query, nodes = store.sampler.query(view.patch), store.sampler.node_count
     top = retrieve_exemplars(query, store.index, search.shortlist, search.top_exemplars)
     size = (2 * _BORDER + 1,) * 2
 

@@ -27,6 +27,14 @@ class WeightStore:
     landmarks: Array  # Each entry's landmark...
     weights: Array  # ...and its weight, in 255ths.
 
+    def weight_planes(self, exemplar: int) -> Array:
+        """(L, nodes, nodes): an exemplar's weights, at its features' places."""
+        starts = self.weight_starts[self.index.starts[exemplar] : self.index.starts[exemplar + 1] + 1].astype(int)
+        x, y = self.index.features(exemplar)[1].repeat(np.diff(starts), axis=0).T
+        planes = np.zeros((self.shapes.shape[1], self.sampler.node_count, self.sampler.node_count), np.float32)
+        planes[self.landmarks[starts[0] : starts[-1]], y, x] = self.weights[starts[0] : starts[-1]] / 255
+        return planes
+
 
 def train_weights(database: Database, settings: WeightSettings) -> WeightStore:
     """One exemplar's weights are dense at a time; the rest are already sparse."""

@@ -1,0 +1,1 @@
+"""The `facelm` command: one subcommand a file, each a thin layer over the library."""

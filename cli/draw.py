@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+from facelm_cli import options
+
+import facelm
+
+
+@click.command("draw")
+@click.argument("source")
+@options.output("A folder for results; a .png or .jpg file for weights.", "PATH")
+@click.option("--maps", is_flag=True, help="Draw the voting maps of each face, with --model.")
+@options.model
+@options.config
+@click.option("--database", metavar="FILE", help="For weights: their database, whose faces go behind them.")
+@options.root
+@options.scheme
+def command(**arguments: Any) -> None:
+    """Draw landmarks, voting maps or weights.
+
+    SOURCE is a result file ("-" for stdin) or a weights artifact.
+    """
+    options.exit_if(facelm.draw(**arguments))

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+from facelm_cli import options
+
+import facelm
+
+
+@click.command("export")
+@click.argument("results")
+@options.output("A folder for pts; else a file, or - for stdout.", "PATH")
+@click.option(
+    "-f",
+    "--format",
+    type=click.Choice(["pts", "dlib", "coco", "cvat", "csv", "jsonl", "h5"], case_sensitive=False),
+    help="[default: by extension; .xml is dlib and .json is coco]",
+)
+@options.root
+@options.scheme
+def command(**arguments: Any) -> None:
+    """Write results as .pts, dlib, COCO, CVAT or CSV.
+
+    RESULTS is a result file, or "-" for stdin.
+    """
+    facelm.export(**arguments)

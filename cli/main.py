@@ -1,0 +1,60 @@
+"""The command group, and how failures become one line and an exit status."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from facelm.errors import FacelmError
+from facelm.progress import printable, show_messages
+
+_COMMANDS = (
+    "localize", "draw", "report", "export", "evaluate", "info",
+    "train", "build-db", "train-weights", "train-refiner", "train-detector", "train-svm", "build-tables",
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        return import_module(f"facelm_cli.{name.replace('-', '_')}").command if name in _COMMANDS else None
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            super().invoke(context)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has what it wanted. Python's last flush must not complain either.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except FacelmError as error:
+            raise click.ClickException(printable(str(error))) from None
+        except OSError as error:
+            raise click.ClickException(printable(f"{error.filename or 'output'}: {error.strerror or error}")) from None
+        except MemoryError:
+            raise click.ClickException("out of memory; try fewer samples or exemplars in --config") from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="facelm")
+@click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
+def facelm(quiet: bool) -> None:
+    """Find facial landmarks on a CPU. Start with: facelm localize PHOTOS"""
+    show_messages(not quiet)
+
+
+def main() -> None:
+    # Ending by an exception lets a stage remove its partial file and stop its workers.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    try:
+        facelm()
+    finally:
+        gc.freeze()  # Spares the exit a collection over everything that numba has built.

@@ -1,0 +1,15 @@
+from typing import Any
+
+import click
+from facelm_cli import options
+
+import facelm
+
+
+@click.command("train-weights")
+@click.argument("database")
+@options.config
+@options.output("The weights, such as weights.h5.")
+def command(**arguments: Any) -> None:
+    """Voting, step 2: learn the vote weights from a database."""
+    facelm.train_weights(**arguments)

@@ -1,0 +1,1 @@
+"""Scoring results against truth, error curves and the review page."""
