@@ -11,7 +11,7 @@ import numpy as np
 
 from facelm.errors import FacelmError
 from facelm.files import PathLike
-from facelm.formats.labels import read_labels
+from facelm.formats.labels import read_parts
 from facelm.formats.toml import builtin_schemes, load_scheme
 from facelm.geometry import Array, face_size, fit_similarity, procrustes_mean, to_xy
 from facelm.images import Header, read_header
@@ -47,7 +47,7 @@ def load_datasets(paths: Sequence[PathLike], schemes: Sequence[PathLike] = (), *
     if not paths:
         raise FacelmError("no dataset given")
     given = [load_scheme(name) for name in schemes]
-    parts = [(path, _read_part(path)) for path in paths]
+    parts = [(path, _checked(faces)) for path, faces in read_parts(paths)]
     found = [_scheme_of(path, faces, given) for path, faces in parts]
     known = builtin_schemes() | {scheme.name: scheme for scheme in given + found}
     alone = len({scheme.name for scheme in found}) == 1
@@ -63,7 +63,7 @@ def load_datasets(paths: Sequence[PathLike], schemes: Sequence[PathLike] = (), *
     own = [face for (_, faces), scheme in zip(parts, found) if scheme.name == target.name for face in faces]
     target = with_mean(target, own) if not target.mean and own else target
     annotations = [face for (_, faces), scheme in zip(parts, found) for face in _into(faces, scheme, target)]
-    names = ("/".join(Path(path).absolute().parts[-2:]).encode(errors="replace").decode() for path in paths)
+    names = ("/".join(Path(path).absolute().parts[-2:]).encode(errors="replace").decode() for path, _ in parts)
     sources = (f"{name}: {len(faces)} faces, {scheme.name}" for name, (_, faces), scheme in zip(names, parts, found))
     builtin = frozenset(scheme.name for scheme in found) & frozenset(builtin_schemes())
     return Dataset(target, annotations, tuple(sources), builtin)
@@ -139,8 +139,7 @@ def _is_upright(shape: Array, upright: Array) -> bool:
     return bool(abs(np.angle(fit_similarity(upright, shape).axis[0], deg=True)) < _UPRIGHT_DEGREES)
 
 
-def _read_part(path: PathLike) -> list[Annotation]:
-    faces = read_labels(path)
+def _checked(faces: list[Annotation]) -> list[Annotation]:
     usual = Counter(len(face.shape) for face in faces).most_common(1)[0][0]
     for face in (face for face in faces if len(face.shape) != usual):
         raise FacelmError(f"{face.source}: {len(face.shape)} points, where the dataset's other faces have {usual}")

@@ -27,7 +27,7 @@ def overlay(picture: Picture, faces: Sequence[Face], scheme: Scheme) -> Array:
 
 def thumbnail(picture: Picture, face: Face | None, labels: Array | None, scheme: Scheme) -> Array:
     """A result, labels or both, on the part of the photo around them."""
-    shapes = [shape for shape in (face and face.shape, labels) if shape is not None]
+    shapes = [shape for shape in (face.shape if face else None, labels) if shape is not None]
     centre, size = box_frame(bounding_box(np.concatenate(shapes)))
     grid = centred_grid(Frame(centre, complex(max(size, 1))), TILE / 1.45, TILE)
     pixels = picture.crop(grid, TILE, TILE)

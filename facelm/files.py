@@ -65,7 +65,7 @@ def walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str
 def find_images(inputs: Iterable[PathLike]) -> Iterator[str]:
     """Files as they are named, and the images in folders. A folder that cannot be read is passed on to fail."""
     others = 0
-    for given in map(os.fspath, inputs):
+    for given in (os.fspath(path) for path in inputs):
         if not (Path(given).is_dir() and os.access(given, os.R_OK | os.X_OK)):
             yield given
             continue

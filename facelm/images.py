@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from facelm.errors import FacelmError
+from facelm.files import PathLike
 from facelm.geometry import Array
 from facelm.picture import Level, Picture
 
@@ -47,12 +48,12 @@ class Header(NamedTuple):
         return (self.width - 1 - x if flip_x else x) + 1j * (self.height - 1 - y if flip_y else y)
 
 
-def read_header(path: str | Path) -> Header:
+def read_header(path: PathLike) -> Header:
     with _opened(path) as image:
         return _header(image)
 
 
-def open_picture(path: str | Path, *, colour: bool = False) -> Picture:
+def open_picture(path: PathLike, *, colour: bool = False) -> Picture:
     """A photo in grey or RGB. Pixels are decoded on first use, and no finer than that use needs."""
     header = read_header(path)
     return Picture(header.width, header.height, partial(_decode, path, colour))
@@ -77,7 +78,7 @@ def _register_formats() -> None:
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def _opened(path: PathLike) -> Iterator[Image.Image]:
     _register_formats()
     too_large = FacelmError(f"{path}: more than {MAX_PIXELS // 10**6} megapixels; reduce it first")
     try:
@@ -106,7 +107,7 @@ def _header(image: Image.Image) -> Header:
     return Header(*(image.size[::-1] if swap else image.size), orientation)
 
 
-def _decode(path: str | Path, colour: bool, wanted: int) -> Level:
+def _decode(path: PathLike, colour: bool, wanted: int) -> Level:
     with _opened(path) as image:
         header, (width, height) = _header(image), image.size
         # A small photo is decoded whole, since its faces would otherwise need a second pass.

@@ -66,7 +66,9 @@ class Localizer:
         self._detector: Detector | None = stages.get("detector")
         self._yunet = YuNet(files.paths["yunet"]) if "yunet" in files.paths else None
         self._head = Head.of(self.scheme)
-        self._box_placements = (_AS_IS,) if self.scheme.name in builtin_schemes() else _GUESSED_PLACEMENTS
+        self._box_placements: Sequence[Frame] = (
+            (_AS_IS,) if self.scheme.name in builtin_schemes() else _GUESSED_PLACEMENTS
+        )
         self._detection_placements = self._box_placements
         if self._detector and same_points(loaded["detector"][0].scheme, self.scheme):
             learned = Frame(*self._detector.placement.tolist())

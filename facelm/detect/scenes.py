@@ -11,6 +11,7 @@ from facelm.geometry import Array, Frame, face_frame
 from facelm.picture import Picture
 from facelm.progress import parallel
 from facelm.training.faces import FaceSet
+from facelm.training.randomness import pick, streams
 
 Found = TypeVar("Found")
 _BACKGROUND_SHARE = 0.35
@@ -37,16 +38,15 @@ class Scenes:
 
     def search(self, function: Callable[[Scene], Found], count: int) -> Iterator[Found]:
         """Apply a function to `count` new scenes."""
-        seed = self.rng.integers(2**32)
-        return parallel(lambda number: function(self._draw(seed, number)), range(count), "mining negatives")
+        stream = streams(self.rng)
+        return parallel(lambda number: function(self._draw(stream(number))), range(count), "mining negatives")
 
-    def _draw(self, seed: int, number: int) -> Scene:
-        rng = np.random.default_rng([seed, number])
+    def _draw(self, rng: np.random.Generator) -> Scene:
         if self.backgrounds and rng.random() < _BACKGROUND_SHARE:
-            pixels = self.backgrounds[rng.integers(len(self.backgrounds))]
+            pixels = pick(self.backgrounds, rng)
             turned = np.rot90(pixels[:, :: rng.choice((-1, 1))], rng.choice((0, 0, 1, 2, 3)))
             return Scene(Picture.of(np.ascontiguousarray(turned)), rng.uniform(22, 40), None)
-        face = self.faces.faces[rng.integers(len(self.faces))]
+        face = pick(self.faces.faces, rng)
         if rng.random() < 0.4:
             return Scene(Picture.of(np.ascontiguousarray(face.pixels[::-1])), rng.uniform(22, 40), None)
         (centre,), (axis,) = face_frame(face.shape, self.faces.mean)

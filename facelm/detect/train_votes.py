@@ -28,6 +28,7 @@ from facelm.jit import kernel
 from facelm.picture import Picture, centred_grid
 from facelm.progress import parallel
 from facelm.training.faces import TrainingFace
+from facelm.training.randomness import streams
 
 _BRANCHES = (16, 16, 16)
 _VIEWS_A_COPY = 8
@@ -41,10 +42,10 @@ _LEARNING_RATE, _EPOCHS = 0.04, 2
 def train_votes(copies: Sequence[TrainingFace], scenes: Scenes, count: int) -> VoteTables:
     rng = scenes.rng
     vocabulary = _train_words(copies, scenes)
-    seed = rng.integers(2**32)
+    stream = streams(rng)
 
     def positives(number: int) -> tuple[Array, Array]:
-        return _positive_windows(copies[number], scenes, vocabulary, np.random.default_rng([seed, number]))
+        return _positive_windows(copies[number], scenes, vocabulary, stream(number))
 
     windows, targets = map(np.concatenate, zip(*parallel(positives, range(len(copies)), "cutting faces")))
     # Without votes, noise decides where the peaks are, which gives the first negatives at random.

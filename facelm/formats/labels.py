@@ -1,8 +1,9 @@
 """Reading the labelled faces of a folder or an annotation file, and finding their photos."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from facelm.errors import FacelmError
@@ -25,15 +26,30 @@ _READERS: dict[str, Callable[[PathLike], Iterable[Annotation]]] = {
 }
 
 
-def read_labels(dataset: PathLike) -> list[Annotation]:
+def read_parts(datasets: Sequence[PathLike]) -> list[tuple[PathLike, list[Annotation]]]:
+    """Each dataset's faces. The `.pts` or `.asf` files that are named from one folder, as by a wildcard, are one."""
+    parts: list[tuple[PathLike, list[Annotation]]] = []
+    for (folder, suffix), group in groupby(datasets, lambda path: (Path(path).parent, Path(path).suffix.lower())):
+        paths = list(group)
+        if suffix in _SIDECARS and all(Path(path).is_file() for path in paths):
+            parts.append(
+                (
+                    paths[0] if len(paths) == 1 else folder,
+                    list(_sidecars(*next(walk(str(folder))), [Path(path).name for path in paths])),
+                )
+            )
+        else:
+            parts += [(path, _read_dataset(path)) for path in paths]
+    return parts
+
+
+def _read_dataset(dataset: PathLike) -> list[Annotation]:
     """A photo that cannot be found keeps its likeliest path: scoring does not need it, and training says so."""
     path, suffix = Path(dataset), Path(dataset).suffix.lower()
     if not path.exists():
         raise FacelmError(f"{dataset}: no such file or folder")
     if path.is_dir():
         annotations = [face for prefix, names in walk(os.fspath(dataset)) for face in _sidecars(prefix, names, names)]
-    elif suffix in _SIDECARS:
-        annotations = list(_sidecars(*next(walk(str(path.parent))), [path.name]))
     elif suffix in _READERS:
         locate = cache(lambda name: _locate(name, path.parent))
         annotations = [face._replace(image=locate(face.image)) for face in _READERS[suffix](path)]
@@ -66,7 +82,7 @@ def _sidecars(prefix: str, names: list[str], wanted: list[str]) -> Iterator[Anno
             raise FacelmError(f"{prefix}{name}: could label {photo} or {others[0]}; name it {photo}{suffix}")
         if suffix == ".pts":
             yield Annotation(prefix + photo, read_pts(prefix + name), prefix + name)
-        elif photo in names:
+        elif Path(prefix + photo).is_file():
             header = read_header(prefix + photo)
             yield Annotation(prefix + photo, read_asf(prefix + name, header.width, header.height), prefix + name)
         else:

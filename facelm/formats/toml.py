@@ -51,7 +51,7 @@ def load_scheme(name: PathLike) -> Scheme:
 
 
 def _read_scheme(path: Path) -> Scheme:
-    table = {"name": path.stem} | _read(path)
+    table: dict[str, Any] = {"name": path.stem} | _read(path)
     if isinstance(table.get("points"), int):
         table["points"] = Scheme.unknown(min(table["points"], MAX_POINTS + 1)).points
     return _convert(table, Scheme, path)

@@ -189,6 +189,6 @@ def _log_posterior(
             squared = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / determinant
             total -= gaussian_weight * (squared + np.log(determinant)) / 2
             for other in range(landmark):
-                broken += np.int32((x - points[0, other]) * np.float32(rules[landmark, 0, other]) < 0)
-                broken += np.int32((y - points[1, other]) * np.float32(rules[landmark, 1, other]) < 0)
+                broken += (x - points[0, other]) * np.float32(rules[landmark, 0, other]) < 0
+                broken += (y - points[1, other]) * np.float32(rules[landmark, 1, other]) < 0
         log_posteriors[sweep] = total + log_penalty * broken

@@ -16,6 +16,7 @@ from facelm.pose import head_turn
 from facelm.progress import parallel, progress
 from facelm.settings import SvmSettings
 from facelm.training.faces import FaceSet
+from facelm.training.randomness import streams
 
 log = logging.getLogger(__name__)
 _WINDOW = 2.2  # Face sizes around a face that give background samples.
@@ -49,10 +50,10 @@ def collect_samples(faces: FaceSet, settings: SvmSettings, rng: np.random.Genera
     if len(faces) > settings.most_faces:
         faces = faces.subset(rng.choice(len(faces), settings.most_faces, replace=False, p=faces.rarity()))
     features = np.empty((len(faces), settings.copies, len(faces.scheme) + _BACKGROUND_SAMPLES, LENGTH), np.float32)
-    side, seed = round(_WINDOW * settings.face_pixels), rng.integers(2**32)
+    side, stream = round(_WINDOW * settings.face_pixels), streams(rng)
 
     def describe(number: int) -> None:
-        face, own = faces.faces[number], np.random.default_rng([seed, number])
+        face, own = faces.faces[number], stream(number)
         (centre,), (axis,) = face_frame(face.shape, faces.mean)
         for copy in range(settings.copies):
             jitter = np.exp(own.normal(0, 0.05)) * rotation(own.normal(0, settings.rule_degrees / 2))
@@ -95,7 +96,7 @@ def assign_poses(shapes: Array, mean: Array, poses: int) -> list[Array]:
     while (
         limits and (counts := np.bincount(np.digitize(turn, limits), minlength=len(limits) + 1)).min() < _FEWEST_FACES
     ):
-        limits.pop(min(counts.argmin(), len(limits) - 1))
+        limits.pop(min(int(counts.argmin()), len(limits) - 1))
     if len(limits) + 1 < poses:
         log.info(
             "a pose has fewer than %d faces, so the model has %d poses, not %d", _FEWEST_FACES, len(limits) + 1, poses

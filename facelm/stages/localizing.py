@@ -165,7 +165,9 @@ def _records(
                 submit = stack.enter_context(local_workers(job, jobs))
 
             def start(task: Task) -> Pending:
-                return (lambda: done) if (done := earlier(task)) else submit(task)
+                if (done := earlier(task)) is None:
+                    return submit(task)
+                return lambda: done
 
             records = stack.enter_context(closing(in_order(tasks, start, _IN_FLIGHT * jobs)))
         for record in progress(records, "localizing"):

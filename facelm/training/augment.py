@@ -12,6 +12,7 @@ from facelm.jit import kernel
 from facelm.picture import centred_grid
 from facelm.progress import parallel
 from facelm.training.faces import FaceSet, TrainingFace
+from facelm.training.randomness import pick, streams
 
 _FIELD_NODES = 40
 _MOST_YAW = 70
@@ -44,10 +45,10 @@ def make_copies(
     faces: FaceSet, count: int, recipe: Recipe, rng: np.random.Generator, backgrounds: Sequence[Array] = ()
 ) -> list[Copy]:
     """Draw faces toward unusual shapes, and render each anew."""
-    chosen, seed = rng.choice(len(faces), count, p=faces.rarity()), rng.integers(2**32)
+    chosen, stream = rng.choice(len(faces), count, p=faces.rarity()), streams(rng)
 
     def render(index: int) -> Copy:
-        return render_copy(faces.faces[chosen[index]], faces, recipe, np.random.default_rng([seed, index]), backgrounds)
+        return render_copy(faces.faces[chosen[index]], faces, recipe, stream(index), backgrounds)
 
     return list(parallel(render, range(count), "augmenting"))
 
@@ -122,9 +123,9 @@ def _tight_mask(mask: Array, shape: Array, margins: Array) -> Array:
 def _texture(faces: FaceSet, backgrounds: Sequence[Array], side: int, rng: np.random.Generator) -> Array:
     """A patch without an upright face: part of a background, or of a training photo turned upside down."""
     if backgrounds and rng.random() < 0.7:
-        photo = backgrounds[rng.integers(len(backgrounds))]
+        photo = pick(backgrounds, rng)
     else:
-        photo = faces.faces[rng.integers(len(faces))].pixels[::-1]
+        photo = pick(faces.faces, rng).pixels[::-1]
     size = max(1, int(min(photo.shape) * rng.uniform(0.25, 0.7)))
     top, left = (rng.integers(length - size + 1) for length in photo.shape)
     return cv2.resize(photo[top : top + size, left : left + size], (side, side))

@@ -33,7 +33,7 @@ class TrainingFace:
         right, bottom = min(picture.width, centre.real + reach), min(picture.height, centre.imag + reach)
         grid = Frame(complex(left, top), complex(step))
         pixels = picture.crop(grid, max(2, int((right - left) / step)), max(2, int((bottom - top) / step)))
-        return cls(pixels, grid.to_face(complete), ~np.isnan(shape), zlib.crc32(pixels))
+        return cls(pixels, grid.to_face(complete), ~np.isnan(shape), zlib.crc32(pixels.data))
 
     def mirrored(self, order: Array) -> "TrainingFace":
         shape = self.pixels.shape[1] - 1 - self.shape[order].conj()

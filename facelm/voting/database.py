@@ -1,5 +1,6 @@
 """Database construction (Smith et al. 2014, section 3.2): aligned exemplars and their visual words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from facelm.retrieval import ExemplarIndex, Query, grid_places
 from facelm.settings import DatabaseSettings
 from facelm.training.augment import Recipe, render_copy
 from facelm.training.faces import FaceSet
+from facelm.training.randomness import streams
 
 WINDOW = 1.8  # The side of an exemplar's or a query's patch, in face sizes.
 _SPAN = 2
@@ -72,11 +74,11 @@ class Database:
 def build_database(
     faces: FaceSet, settings: DatabaseSettings, rng: np.random.Generator, backgrounds: Sequence[Array] = ()
 ) -> Database:
-    if np.prod(settings.branches) > MOST_WORDS:
+    if math.prod(settings.branches) > MOST_WORDS:
         raise FacelmError(f"settings: database.branches gives more than {MOST_WORDS} words")
     images, shapes, labelled, origins = _align_exemplars(faces, settings, rng, backgrounds)
     some = rng.permutation(len(images))[:_VOCABULARY_FACES]
-    each = min(2000, _DESCRIPTORS_A_WORD * np.prod(settings.branches) // len(some) + 1)
+    each = min(2000, _DESCRIPTORS_A_WORD * math.prod(settings.branches) // len(some) + 1)
     near = rng.normal(0, settings.face_pixels * settings.reach / 2, (len(some), each, 2)) @ [1, 1j]
     descriptors = np.concatenate([
         sample_descriptors(images[index], rng.choice(shapes[index], each) + offsets, settings.stride_pixels, _SPAN)
@@ -110,12 +112,10 @@ def _align_exemplars(
     chosen = np.sort(rng.choice(len(faces), count, replace=count > len(faces), p=faces.rarity()))
     changes = (0.05, 0.3) if settings.augment else (0.0, 0.0)
     recipe = Recipe(max(104, settings.face_pixels), distortion=changes[0], turned=changes[1], covered=0, degraded=0)
-    side, seed = round(WINDOW * settings.face_pixels), rng.integers(2**32)
+    side, stream = round(WINDOW * settings.face_pixels), streams(rng)
 
     def align(number: int) -> tuple[Array, Array, Array, int]:
-        face = render_copy(
-            faces.faces[chosen[number]], faces, recipe, np.random.default_rng([seed, number]), backgrounds
-        ).face
+        face = render_copy(faces.faces[chosen[number]], faces, recipe, stream(number), backgrounds).face
         (centre,), (axis,) = face_frame(face.shape, faces.mean)
         grid = centred_grid(Frame(centre, axis), settings.face_pixels, side)
         return Picture.of(face.pixels).crop(grid, side, side), grid.to_face(face.shape), face.labelled, face.origin

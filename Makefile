@@ -1,0 +1,123 @@
+# make test | lint | demo [PHOTOS=folder]
+# make afw | ibug | imm | model | bench  DATA=folder     (docs/benchmarks.md describes the folder)
+
+DATA ?= data
+OUT ?= out
+PYTHON ?= python3
+VENV ?= .venv
+BACKGROUNDS ?= $(DATA)/backgrounds
+MODEL ?= facelm/data/model
+
+bin := $(abspath $(VENV))/bin
+facelm := "$(bin)/facelm"
+w300 := $(DATA)/300w
+training := "$(w300)/lfpw/trainset" "$(w300)/helen/trainset"
+# A folder and all that it holds, as prerequisites. One IBUG name has a space.
+contents = $(shell find -L $(1) 2>/dev/null | sed 's/[ :\#]/\\&/g')
+code := $(wildcard facelm/*.py facelm/*/*.py facelm/data/schemes/*)
+training_files := $(call contents,$(training))
+
+.PHONY: test lint demo afw ibug imm model bench clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+test: $(VENV)/.test
+	"$(bin)/pytest" -q
+
+lint: $(VENV)/.lint
+	"$(bin)/ruff" check .
+	"$(bin)/ruff" format --check .
+	"$(bin)/mypy"
+
+demo: $(VENV)/.demo $(if $(PHOTOS),,$(OUT)/demo/astronaut.jpg)
+	$(facelm) localize "$(or $(PHOTOS),$(OUT)/demo/astronaut.jpg)" -o $(OUT)/demo/faces.jsonl || test -s $(OUT)/demo/faces.jsonl
+	$(facelm) draw $(OUT)/demo/faces.jsonl -o $(OUT)/demo/drawn
+	@echo "The pictures are in $(OUT)/demo/drawn"
+
+$(OUT)/demo/astronaut.jpg: | $(VENV)/.demo
+	mkdir -p $(@D)
+	"$(bin)/python" -c "from skimage import data, io; io.imsave('$@', data.astronaut())"
+
+clean:
+	rm -rf $(OUT)
+
+# Environments. Each stamp stands for the extra of its name.
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(addprefix $(VENV)/.,test lint demo bench): $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+	"$(bin)/pip" install -q -e ".[$*]"
+	touch $@
+
+.venv-mediapipe/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q mediapipe==0.10.14
+	touch $@
+
+# Smith et al.: the stages, the results and Fig. 4.
+
+$(OUT)/db.h5: $(training_files) $(code) | $(VENV)/.demo
+	$(facelm) build-db $(training) -o $@
+
+$(OUT)/weights.h5: $(OUT)/db.h5
+	$(facelm) train-weights $< -o $@
+
+$(OUT)/refiner.h5 $(OUT)/svm.h5: $(OUT)/%.h5: $(training_files) $(code) | $(VENV)/.demo
+	$(facelm) train-$* $(training) -o $@
+
+ablations := no-weights.h5 no-rotation.h5 no-regularisation.h5
+methods := voting.h5 paper-search.h5 refined.h5 gibbs.h5
+
+define benchmark
+$(1)_boxes := $(w300)/bounding_boxes/bounding_boxes_$(1).mat
+$(1)_localize = $(facelm) localize "$(w300)/$(1)" --boxes "$$($(1)_boxes)" -o $$@
+$(1)_evaluate := cd $(OUT)/$(1) && $(facelm) evaluate --truth "$(if $(filter /%,$(w300)),,$(CURDIR)/)$(w300)/$(1)"
+
+$(addprefix $(OUT)/$(1)/,$(ablations) $(methods)): $$(call contents,"$(w300)/$(1)" "$$($(1)_boxes)")
+
+$(OUT)/$(1)/voting.h5: $(OUT)/weights.h5
+	$$($(1)_localize) --model $(OUT)/weights.h5
+$(OUT)/$(1)/paper-search.h5: $(OUT)/weights.h5 configs/smith2014.toml
+	$$($(1)_localize) --model $(OUT)/weights.h5 --config configs/smith2014.toml
+$(addprefix $(OUT)/$(1)/,$(ablations)): $(OUT)/$(1)/%.h5: $(OUT)/weights.h5 configs/ablations/%.toml
+	$$($(1)_localize) --model $(OUT)/weights.h5 --config configs/ablations/$$*.toml
+$(OUT)/$(1)/refined.h5: $(OUT)/weights.h5 $(OUT)/refiner.h5
+	$$($(1)_localize) --model $(OUT)/weights.h5 --model $(OUT)/refiner.h5
+$(OUT)/$(1)/gibbs.h5: $(OUT)/svm.h5
+	$$($(1)_localize) --model $(OUT)/svm.h5
+
+$(OUT)/$(1)/ablations.png: $(addprefix $(OUT)/$(1)/,voting.h5 $(ablations))
+	$$($(1)_evaluate) --normaliser face-size --plot ablations.png voting.h5 $(ablations)
+$(OUT)/$(1)/methods.png: $(addprefix $(OUT)/$(1)/,$(methods))
+	$$($(1)_evaluate) --normaliser face-size --subset 49 --threshold 5 --plot methods.png $(methods)
+$(OUT)/$(1)/errors.txt: $(addprefix $(OUT)/$(1)/,$(methods) $(ablations))
+	$$($(1)_evaluate) --subset all $(methods) $(ablations) > errors.txt
+
+$(1): $(addprefix $(OUT)/$(1)/,errors.txt ablations.png methods.png)
+	@cat $$<
+endef
+$(eval $(call benchmark,afw))
+$(eval $(call benchmark,ibug))
+
+# Vogt et al.: 40 folds at the defaults and at the paper's settings. Finished folds are kept.
+
+imm: $(OUT)/imm/summary.txt
+	@cat $<
+
+$(OUT)/imm/summary.txt: $(call contents,"$(DATA)/imm") $(code) $(wildcard benchmarks/imm*.py) configs/vogt2015.toml | $(VENV)/.demo
+	"$(bin)/python" -m benchmarks.imm "$(DATA)/imm" $(@D)
+
+# The bundled model. The official CFP download is converted first.
+
+profiles := $(if $(shell test -d "$(DATA)/cfp_profile/train" && echo yes),$(DATA)/cfp_profile/train,$(OUT)/cfp-train.csv)
+
+model: $(filter %.csv,$(profiles)) | $(VENV)/.demo
+	$(facelm) train $(training) "$(profiles)" --backgrounds "$(BACKGROUNDS)" --own-detector \
+		--config configs/bundled.toml -o $(MODEL)
+
+$(OUT)/cfp-train.csv: | $(VENV)/.demo
+	"$(bin)/python" -m benchmarks.convert_cfp "$(DATA)/cfp-dataset" $@
+
+bench: $(VENV)/.bench .venv-mediapipe/.ready
+	"$(bin)/python" -m benchmarks "$(DATA)" $(OUT)/bench $(ONLY)
