@@ -45,7 +45,11 @@ def fingerprint(parts: Iterable[Any]) -> str:
     """A short hash of arrays and of anything that JSON can hold."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else msgspec.json.encode(part))
+        digest.update(
+            np.ascontiguousarray(part).data
+            if isinstance(part, np.ndarray)
+            else msgspec.json.encode(part, order="sorted")
+        )
     return digest.hexdigest()[:16]
 
 

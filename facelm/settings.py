@@ -39,7 +39,15 @@ class WeightSettings:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (-60, -40, -20, 0, 20, 40, 60)  # degrees
+    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (
+        -60.0,
+        -40.0,
+        -20.0,
+        0.0,
+        20.0,
+        40.0,
+        60.0,
+    )  # degrees
     kept_rotations: Count = 1  # How many of them, by coarse centre votes, get landmark votes.
     scales: Scales = (1.0,)
     shortlist: Count = 300
@@ -75,7 +83,7 @@ class SamplingSettings:
     chains: Annotated[int, Meta(ge=2, le=256)] = 4
     burn_in: Annotated[int, Meta(ge=2, le=100_000)] = 60
     samples: Annotated[int, Meta(ge=2, le=100_000)] = 100  # For each chain, after burn-in.
-    gaussian_weight: Weight = 0.1  # α
+    gaussian_weight: Annotated[float, Meta(ge=1e-4, le=100)] = 0.1  # α
     rule_weight: Weight = 0.25  # α
     rule_penalty: Annotated[float, Meta(gt=0, le=1)] = 0.1  # λ
     loss: Loss = "l1"
@@ -85,7 +93,7 @@ class SamplingSettings:
 @dataclass(frozen=True)
 class RefinerSettings:
     cells: Annotated[tuple[Annotated[float, Meta(ge=0.01, le=0.3)], ...], Meta(min_length=1)] = (
-        0.1, 0.075, 0.055, 0.04, 0.03,
+        0.13, 0.09, 0.065, 0.045, 0.03,
     )  # fmt: skip  # The SIFT cell of each stage.
     samples: Count = 40_000  # Augmented copies of the faces...
     samples_per_face: Count = 150  # ...or so many of each, if that is fewer.

@@ -1,4 +1,8 @@
-"""Result records as JSON Lines."""
+"""Result records as JSON Lines.
+
+File names need not be UTF-8. Their stray bytes travel as the escapes \\udc80 to \\udcff, which the json module
+handles and the faster msgspec does not.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -12,8 +16,6 @@ from facelm.errors import FacelmError
 from facelm.files import PathLike
 from facelm.records import Box, Face, Record, Status
 
-_NO_TEXT = msgspec.Raw(b'""')
-
 
 class _Face(msgspec.Struct, omit_defaults=True, gc=False):
     box: Box
@@ -25,13 +27,12 @@ class _Face(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class _Record(msgspec.Struct, omit_defaults=True, gc=False):
-    # File names need not be UTF-8. The json module can escape those, and msgspec cannot.
-    image: msgspec.Raw
+    image: str
     status: Status
     width: int | None = None
     height: int | None = None
     faces: list[_Face] | None = None
-    error: msgspec.Raw = _NO_TEXT
+    error: str = ""
     run: str = ""
 
 
@@ -43,16 +44,16 @@ def encode_record(record: Record) -> bytes:
         _Face(face.box, face.score, face.points.tolist(), face.confidence.tolist(), face.visible.tolist(), face.rhat)
         for face in record.faces
     ]
-    error = _raw(record.error) if record.error else _NO_TEXT
-    fields = _Record(_raw(record.image), record.status, record.width, record.height, faces, error, record.run)
+    error = _escaped(record.error) if record.error else ""
+    fields = _Record(_escaped(record.image), record.status, record.width, record.height, faces, error, record.run)
     return msgspec.json.encode(fields) + b"\n"
 
 
 def decode_record(line: bytes) -> Record:
     """Raises ValueError, or msgspec's DecodeError, for anything else than a record."""
-    fields = _DECODER.decode(line)
-    faces, error = tuple(map(_face, fields.faces or ())), "" if fields.error is _NO_TEXT else _text(fields.error)
-    return Record(_text(fields.image), fields.status, fields.width or 0, fields.height or 0, faces, error, fields.run)
+    fields = msgspec.convert(json.loads(line), _Record) if b"\\udc" in line else _DECODER.decode(line)
+    faces = tuple(map(_face, fields.faces or ()))
+    return Record(fields.image, fields.status, fields.width or 0, fields.height or 0, faces, fields.error, fields.run)
 
 
 def read_jsonl(lines: Iterable[bytes], path: PathLike) -> Iterator[Record]:
@@ -65,14 +66,8 @@ def read_jsonl(lines: Iterable[bytes], path: PathLike) -> Iterator[Record]:
             raise FacelmError(f"{path}: line {number} is not one result record: {cause}") from None
 
 
-def _raw(text: str) -> msgspec.Raw:
+def _escaped(text: str) -> Any:
     return msgspec.Raw(json.dumps(text).encode())
-
-
-def _text(raw: Any) -> str:
-    if not isinstance(text := json.loads(str(raw, "utf-8", "surrogateescape")), str):
-        raise ValueError("image and error must be text")
-    return text
 
 
 def _face(face: _Face) -> Face:

@@ -8,7 +8,7 @@ from facelm import simd
 from facelm.geometry import Array
 from facelm.gibbs.factors import QUADRATURE, local_gaussian, quadrant_masses, rule_steps, step_sum
 from facelm.gibbs.model import LANES, ShapeModel
-from facelm.gibbs.tables import CODE_UNIT, FACTORS, Tables
+from facelm.gibbs.tables import CODE_UNIT, Tables
 from facelm.jit import inlined, kernel
 from facelm.settings import SamplingSettings
 
@@ -27,8 +27,9 @@ class Posterior:
     def __init__(self, tables: Tables, first_column: int, shape: ShapeModel, settings: SamplingSettings) -> None:
         self._unary = tables.codes, tables.levels, first_column
         self._shape = shape.basis_counts, shape.bases, shape.gaussians, shape.rules
-        self._weights = max(settings.gaussian_weight, 1e-12), settings.rule_weight * np.log(settings.rule_penalty)
+        self._weights = settings.gaussian_weight, settings.rule_weight * np.log(settings.rule_penalty)
         self._count, self._size, self._planes = len(shape.mean), (tables.width, tables.height), _NO_PLANES
+        self._power = 1 if settings.exact else tables.factors
         if settings.exact:  # It reads one landmark's pixels in a row, so it gets them side by side.
             planes = tables.level(0)[..., first_column : first_column + self._count].transpose(2, 0, 1)
             self._planes = np.ascontiguousarray(np.pad(planes, ((0, 0), (0, 0), (0, -tables.width % LANES))))
@@ -44,19 +45,9 @@ class Posterior:
         edges, heights = np.full((2, room + 1), _FAR, np.float32), np.zeros((2, room), np.float32)
         edges[:, 0] = 0
         scratch = np.empty((3, max(*self._size, 32) + LANES), np.float32)
+        state = points, order, edges, heights, scratch
         _sweep(
-            *self._unary,
-            self._planes,
-            *self._shape,
-            *self._weights,
-            QUADRATURE,
-            chances,
-            points,
-            order,
-            edges,
-            heights,
-            scratch,
-            samples,
+            *self._unary, self._planes, self._power, *self._shape, *self._weights, QUADRATURE, chances, *state, samples
         )
         _log_posterior(*self._unary, *self._shape, *self._weights, samples, log_posteriors)
         return Chain(samples[:, 0].astype(np.float64) + 1j * samples[:, 1] - (0.5 + 0.5j), log_posteriors)
@@ -64,13 +55,12 @@ class Posterior:
 
 @kernel
 def _sweep(
-    codes: Array, levels: Array, first_column: int, planes: Array,
+    codes: Array, levels: Array, first_column: int, planes: Array, power: int,
     counts: Array, bases: Array, gaussians: Array, rules: Array, gaussian_weight: float, log_penalty: float,
     quadrature: Array, chances: Array, points: Array, order: Array, edges: Array, heights: Array, scratch: Array,
     samples: Array,
 ) -> None:  # fmt: skip
-    """Eq. 2. In Eq. 4 each factor is raised to α × 3."""
-    power = 1 if len(planes) else FACTORS
+    """Eq. 2. In Eq. 4 each factor is raised to α × `power`, the number of factors."""
     for sweep in range(len(samples)):
         for landmark in range(len(counts)):
             x, y, xx, xy, yy = local_gaussian(points, bases[landmark], gaussians[landmark], counts[landmark])
@@ -85,14 +75,16 @@ def _sweep(
                 column, row = _draw_exactly(planes[landmark], levels[0, 1], gaussian, edges, heights, chance, scratch)
             else:
                 own = first_column + landmark
-                column, row = _descend(codes, levels, own, gaussian, edges, heights, quadrature, chance, scratch[0])
+                column, row = _descend(
+                    codes, levels, own, power, gaussian, edges, heights, quadrature, chance, scratch[0]
+                )
             points[0, landmark], points[1, landmark] = column + 0.999 * chance[-1], row + 0.999 * chance[-2]
             samples[sweep, 0, landmark], samples[sweep, 1, landmark] = points[0, landmark], points[1, landmark]
 
 
 @inlined
 def _descend(
-    codes: Array, levels: Array, own: int, gaussian: tuple[float, ...], edges: Array, heights: Array,
+    codes: Array, levels: Array, own: int, power: int, gaussian: tuple[float, ...], edges: Array, heights: Array,
     quadrature: Array, chance: Array, weights: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Choose a quadrant by Eq. 4 at each level, down to a pixel."""
@@ -113,7 +105,7 @@ def _descend(
             weights[12 + quadrant] = codes[first + y * width + x, own] if x < width and y < height else _FAR
         shape = simd.log(simd.load(weights, 0, 4)) + simd.log(simd.load(weights, 4, 4) + 1e-30)
         shape += simd.log(simd.load(weights, 8, 4) + 1e-30)
-        simd.store(weights, 0, shape * (1 / FACTORS) - simd.load(weights, 12, 4) * CODE_UNIT)
+        simd.store(weights, 0, shape * (1 / power) - simd.load(weights, 12, 4) * CODE_UNIT)
         logits = simd.load(weights, 0, 4)
         simd.store(weights, 0, simd.exp(logits - simd.largest(logits)))
         quadrant = _pick(weights, 4, chance[level])

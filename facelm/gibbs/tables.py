@@ -27,6 +27,7 @@ class Tables(NamedTuple):
     width: int
     height: int
     grid: Frame  # From the working image to the photo.
+    factors: int = FACTORS
 
     @property
     def levels(self) -> Array:
@@ -62,7 +63,7 @@ def build_tables(
         _encode_softmax(scores, model.biases, model.columns_a_pose, model.unary_weight, codes[start : start + len(x)])
 
     list(parallel(unaries, range(0, width * height, _TILE_PIXELS), threads=threads))
-    sum_quadrants(codes, levels)
+    sum_quadrants(codes, levels, FACTORS)
     return Tables(codes, width, height, grid.then(Frame(0, step)))
 
 
@@ -85,7 +86,7 @@ def _encode_softmax(scores: Array, biases: Array, group: int, weight: float, cod
 
 
 @kernel
-def sum_quadrants(codes: Array, levels: Array) -> None:
+def sum_quadrants(codes: Array, levels: Array, factors: int) -> None:
     """Fill each level from the one below it."""
     columns = codes.shape[1]
     for level in range(1, len(levels)):
@@ -97,8 +98,8 @@ def sum_quadrants(codes: Array, levels: Array) -> None:
                 for y in range(top, min(top + 2, height)):
                     for x in range(left, min(left + 2, width)):
                         child = simd.load(codes, (below + y * width + x) * columns + lane, LANES)
-                        total += simd.exp(child * (-FACTORS * CODE_UNIT))
-                code = simd.log(total * 0.25) * (-1 / (FACTORS * CODE_UNIT)) + 0.5
+                        total += simd.exp(child * (-factors * CODE_UNIT))
+                code = simd.log(total * 0.25) * (-1 / (factors * CODE_UNIT)) + 0.5
                 simd.store(
                     codes, (levels[level, 0] + node) * columns + lane, simd.minimum(simd.maximum(code, 0.0), 255)
                 )

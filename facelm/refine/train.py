@@ -129,7 +129,7 @@ def _inputs(samples: _Samples, layout: Layout, probes: Probes) -> tuple[Frame, A
 
 
 def _stride(cell: float) -> int:
-    return max(2, round(cell * 45))
+    return max(2, round(cell * 55))
 
 
 def _describe(samples: _Samples, frames: list[Frame], points: Array, chosen: range, cell: float) -> Array:

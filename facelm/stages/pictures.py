@@ -133,6 +133,7 @@ def _draw_weights(source: PathLike, database: PathLike | None, output: PathLike,
     for exemplar in np.unique(np.linspace(0, len(store.index) - 1, _EXEMPLARS_SHOWN).astype(int)):
         patch = np.full((sampler.side,) * 2, 60, np.uint8) if images is None else images[exemplar]
         planes, shape, names = store.weight_planes(exemplar), store.shapes[exemplar], header.scheme.points
+        planes /= planes.max((1, 2), keepdims=True) + 1e-9
         rows.append([
             heat_tile(patch, sampler.nodes, cv2.dilate(planes[landmark], _GAPS), shape[landmark], names[landmark])
             for landmark in spread_landmarks(sampler.mean, _LANDMARKS_SHOWN)

@@ -122,10 +122,7 @@ def _tight_mask(mask: Array, shape: Array, margins: Array) -> Array:
 
 def _texture(faces: FaceSet, backgrounds: Sequence[Array], side: int, rng: np.random.Generator) -> Array:
     """A patch without an upright face: part of a background, or of a training photo turned upside down."""
-    if backgrounds and rng.random() < 0.7:
-        photo = pick(backgrounds, rng)
-    else:
-        photo = pick(faces.faces, rng).pixels[::-1]
+    photo = pick(backgrounds, rng) if backgrounds and rng.random() < 0.7 else pick(faces.faces, rng).pixels[::-1]
     size = max(1, int(min(photo.shape) * rng.uniform(0.25, 0.7)))
     top, left = (rng.integers(length - size + 1) for length in photo.shape)
     return cv2.resize(photo[top : top + size, left : left + size], (side, side))
