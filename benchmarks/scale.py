@@ -87,7 +87,7 @@ def exemplars(bench: Bench) -> Rows:
         bench.out / "scaled-weights.h5",
     )
     for count in (1768, 4421, 8842, 17_685):
-        config.write_text(f"[database]\naugment = true\nexemplars = {count}\n")
+        config.write_text(f"[database]\nexemplars = {count}\n")
         built = run(FACELM, "build-db", *bench.training, "--config", config, "-o", database)
         trained = run(FACELM, "train-weights", database, "-o", weights)
         opening, localizer = seconds(partial(artifacts.load, weights), 1), facelm.Localizer(weights)

@@ -146,6 +146,8 @@ def _checked(faces: list[Annotation]) -> list[Annotation]:
     if not MIN_POINTS <= usual <= MAX_POINTS:
         raise FacelmError(f"{faces[0].source}: {usual} points; a scheme needs {MIN_POINTS} to {MAX_POINTS}")
     shapes = np.array([face.shape for face in faces])
+    for index, point in np.argwhere(np.isnan(shapes.real) != np.isnan(shapes.imag)):
+        raise FacelmError(f"{faces[index].source}: point {point} has only one of x and y")
     sizes = face_size(shapes)
     for index in np.flatnonzero(~((sizes > 2) & (sizes < 1e6)) | ((~np.isnan(shapes)).sum(1) < MIN_POINTS)):
         raise FacelmError(f"{faces[index].source}: needs {MIN_POINTS} or more points, in pixels, that span a face")

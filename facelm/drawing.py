@@ -49,8 +49,8 @@ def heat_tile(patch: Array, nodes: Frame, heat: Array, point: complex, title: st
         np.uint8
     )
     _dot(pixels, zoom.to_face(nodes.to_image(point)), 3.5, (255, 255, 255), hollow=True)
-    for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
-        cv2.putText(pixels, title, (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.42, colour, thickness, cv2.LINE_AA)
+    pixels[:18] //= 3
+    cv2.putText(pixels, title, (4, 13), cv2.FONT_HERSHEY_SIMPLEX, 0.42, _LINE, 1, cv2.LINE_AA)
     return pixels
 
 
@@ -80,7 +80,7 @@ def _draw_face(pixels: Array, shape: Array, face: Face, scheme: Scheme) -> None:
                 _FRACTION_BITS,
             )
     for point, confidence, visible in zip(shape, face.confidence.clip(0, 1).tolist(), face.visible):
-        colour = (min(255, round(510 * (1 - confidence))), min(230, round(460 * confidence)), 30)
+        colour = (min(255, round(850 * (1 - confidence))), min(230, max(0, round(575 * (confidence - 0.3)))), 30)
         _dot(pixels, point, radius, colour, hollow=not visible)
 
 

@@ -26,7 +26,7 @@ def match_names(photos: Iterable[str], names: Iterable[str]) -> Matches:
 
 
 def _folded(text: str) -> str:
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def _file_name(path: str) -> str:

@@ -9,54 +9,47 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
-CountOrZero = Annotated[int, Meta(ge=0, le=10_000_000)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Scales = Annotated[tuple[Annotated[float, Meta(ge=0.1, le=4)], ...], Meta(min_length=1)]
+Cells = Annotated[tuple[Annotated[float, Meta(ge=0.01, le=0.3)], ...], Meta(min_length=1)]
 Loss = Literal["l1", "l2", "map"]
 
 
 @dataclass(frozen=True)
 class DatabaseSettings:
-    exemplars: Count = 3000  # At most this many, drawn toward unusual shapes.
-    augment: bool = False  # Make exactly that many, from turned and distorted copies of the faces.
+    exemplars: Count = 8000  # At most this many, drawn toward unusual shapes.
+    augment: bool = True  # Turn and distort the faces, which allows up to four exemplars of each and of its mirror.
     mirror: bool = True
-    face_pixels: Annotated[int, Meta(ge=32, le=160)] = 64
+    face_pixels: Annotated[int, Meta(ge=32, le=160)] = 80
     stride_pixels: Annotated[int, Meta(ge=2, le=6)] = 2  # A SIFT cell is two strides wide.
     reach: Positive = 0.15  # Features farther than this from every landmark are left out.
-    branches: Annotated[tuple[Literal[16, 32, 48, 64], ...], Meta(min_length=1, max_length=3)] = (32, 16, 16)
+    branches: Annotated[tuple[Literal[16, 32, 48, 64], ...], Meta(min_length=1, max_length=3)] = (64, 16, 16)
 
 
 @dataclass(frozen=True)
 class WeightSettings:
     neighbours: Count = 200  # k
     shortlist: Count = 600
-    sigma_spatial: Positive = 0.1  # σs in Eq. 3
+    sigma_spatial: Positive = 0.08  # σs in Eq. 3
     sigma_geometric: Positive = 0.03  # σg in Eq. 1
-    smallest_weight: Share = 0.04
+    smallest_weight: Share = 0.02
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (
-        -60.0,
-        -40.0,
-        -20.0,
-        0.0,
-        20.0,
-        40.0,
-        60.0,
-    )  # degrees
+    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (-50.0, -25.0, 0.0, 25.0, 50.0)  # degrees
     kept_rotations: Count = 1  # How many of them, by coarse centre votes, get landmark votes.
     scales: Scales = (1.0,)
-    shortlist: Count = 300
-    top_exemplars: Count = 100  # k
+    shortlist: Count = 500
+    top_exemplars: Count = 40  # k
     agreement: Positive = 0.2  # A match votes only if it puts the face's centre this near its exemplar's.
-    hypotheses: Count = 1000
-    kept_hypotheses: Count = 50
+    hypotheses: Count = 400
+    kept_hypotheses: Count = 25
     weighted: bool = True  # If not, every match votes for every landmark with the same weight.
     regularize: bool = True
+    joint_fit: bool = True
     realign: bool = True  # Vote once more, in the frame of the first result, unless a refiner follows.
 
 
@@ -65,14 +58,13 @@ class SvmSettings:
     face_pixels: Annotated[int, Meta(ge=32, le=400)] = 100
     working_pixels: Annotated[int, Meta(ge=64, le=1024)] = 320  # The longer side of a photo without a box...
     scales: Scales = (0.31, 0.4, 0.5, 0.63, 0.79, 1.0, 1.26, 1.59, 2.0)  # ...times the best of these.
-    cell_pixels: Annotated[int, Meta(ge=2, le=32)] = 7  # A HOG block is 4 × 4 cells.
+    cell_pixels: Annotated[int, Meta(ge=2, le=32)] = 5  # A HOG block is 4 × 4 cells.
     cost: Positive = 1.0  # C
     copies: Count = 2  # Jittered copies of each face.
     most_faces: Count = 1500  # Including mirror images.
     mirror: bool = True
     poses: Annotated[int, Meta(ge=1, le=3)] = 3
     hull_bases: Count = 6  # K
-    inner_bases: CountOrZero = 0  # Random bases for the other points, besides their Delaunay triangle.
     rule_share: Share = 0.95
     rule_degrees: Weight = 5.0
     unary_weight: Positive = 1.0  # α
@@ -83,7 +75,7 @@ class SamplingSettings:
     chains: Annotated[int, Meta(ge=2, le=256)] = 4
     burn_in: Annotated[int, Meta(ge=2, le=100_000)] = 60
     samples: Annotated[int, Meta(ge=2, le=100_000)] = 100  # For each chain, after burn-in.
-    gaussian_weight: Annotated[float, Meta(ge=1e-4, le=100)] = 0.1  # α
+    gaussian_weight: Annotated[float, Meta(ge=1e-4, le=100)] = 0.15  # α
     rule_weight: Weight = 0.25  # α
     rule_penalty: Annotated[float, Meta(gt=0, le=1)] = 0.1  # λ
     loss: Loss = "l1"
@@ -92,9 +84,7 @@ class SamplingSettings:
 
 @dataclass(frozen=True)
 class RefinerSettings:
-    cells: Annotated[tuple[Annotated[float, Meta(ge=0.01, le=0.3)], ...], Meta(min_length=1)] = (
-        0.13, 0.09, 0.065, 0.045, 0.03,
-    )  # fmt: skip  # The SIFT cell of each stage.
+    cells: Cells = (0.13, 0.09, 0.065, 0.045, 0.03)  # The SIFT cell of each stage.
     samples: Count = 40_000  # Augmented copies of the faces...
     samples_per_face: Count = 150  # ...or so many of each, if that is fewer.
     starts: Count = 2  # For each copy.

@@ -22,6 +22,8 @@ FACELM = str(Path(sys.executable).with_name("facelm"))
 SMALL_SETTINGS = """
 [database]
 branches = [16, 16]
+exemplars = 48
+face_pixels = 64
 [svm]
 face_pixels = 64
 working_pixels = 160

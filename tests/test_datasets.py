@@ -38,6 +38,7 @@ def relabel(folder, change):
         BOXES.replace(",", ";").replace("1.5", "1,5"),
         BOXES.replace(",", "\t").replace("image", "Image").replace("x", "X"),
         "Boxes for March\n\n" + BOXES.replace("\n", "\n,,,,\n"),
+        BOXES + "Total,1.5,2,30,40\n",
         'y0,x0,score,y1,x1,filename\n2,1.5,0.9,40,30,"a b.jpg"',
     ],
 )

@@ -177,7 +177,7 @@ def test_the_svm_is_liblinears_and_its_outputs_are_calibrated():
 def test_shape_models_use_enclosing_triangles_and_rules_that_hold():
     mean = builtin_schemes()["imm58"].mean_shape
     shapes = 100 * mean + rng().normal(0, 1, (60, 58, 2)) @ [1, 1j]
-    model = fit_shape_model(shapes, SvmSettings(inner_bases=0), rng())
+    model = fit_shape_model(shapes, SvmSettings(), rng())
     assert (model.basis_counts[6], model.basis_counts[52]) == (6, 1)  # The chin is on the hull; the nose is not.
     corners = model.mean[model.bases[52, 0]]
     assert (np.linalg.solve([corners.real, corners.imag, np.ones(3)], [*to_xy(model.mean[52]), 1]) > 0).all()

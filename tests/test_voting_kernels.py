@@ -75,7 +75,7 @@ def test_weights_follow_equations_1_to_4_and_skip_missing_landmarks(exemplars):
             correct[own] += labelled[neighbour] * np.exp(-(abs(vote - shape) ** 2) / (2 * (0.03 * size) ** 2))
             cast[own] += labelled[neighbour]
     expected = (
-        np.exp(-(abs(places[:, None] - shape) ** 2) / (2 * (0.1 * size) ** 2)) * correct / (cast + 1) * labelled[0]
+        np.exp(-(abs(places[:, None] - shape) ** 2) / (2 * (0.08 * size) ** 2)) * correct / (cast + 1) * labelled[0]
     )
     assert expected.max() > 0.3
     assert np.allclose(exemplar_weights(exemplars, neighbour_table(exemplars), 0, settings), expected, atol=1e-3)

@@ -29,7 +29,7 @@ _PROPOSAL_ERROR = np.array([0.08, 0.08, 0.15, 0.27])  # Shift in x and y, log gr
 _STRIDE = 3
 _VIEWS_A_COPY = 4
 _CLEARED_BELOW_LOGIT = 1.5
-_EXEMPLARS = DatabaseSettings(exemplars=1500, face_pixels=48, stride_pixels=3, branches=(16, 16, 16))
+_EXEMPLARS = DatabaseSettings(exemplars=1500, augment=False, face_pixels=48, stride_pixels=3, branches=(16, 16, 16))
 
 
 def train_detector(

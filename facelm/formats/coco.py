@@ -22,7 +22,7 @@ def read_coco_labels(path: PathLike) -> Iterator[Annotation]:
         if len(images) < len(document["images"]):
             raise FacelmError(f"{path}: two images have the same id")
         for entry in document["annotations"]:
-            if entry.get("keypoints") and not entry.get("iscrowd"):
+            if entry.get("keypoints") and not float(entry.get("iscrowd") or 0):
                 yield from _labelled(entry, images, f"{path}: annotation {entry.get('id')}")
     except json.JSONDecodeError as error:
         raise FacelmError(f"{path}: not valid JSON: {error}") from None

@@ -36,7 +36,7 @@ class _Record(msgspec.Struct, omit_defaults=True, gc=False):
     run: str = ""
 
 
-_DECODER = msgspec.json.Decoder(_Record)
+_DECODER = msgspec.json.Decoder(_Record, strict=False)
 
 
 def encode_record(record: Record) -> bytes:
@@ -51,7 +51,7 @@ def encode_record(record: Record) -> bytes:
 
 def decode_record(line: bytes) -> Record:
     """Raises ValueError, or msgspec's DecodeError, for anything else than a record."""
-    fields = msgspec.convert(json.loads(line), _Record) if b"\\udc" in line else _DECODER.decode(line)
+    fields = msgspec.convert(json.loads(line), _Record, strict=False) if b"\\udc" in line else _DECODER.decode(line)
     faces = tuple(map(_face, fields.faces or ()))
     return Record(fields.image, fields.status, fields.width or 0, fields.height or 0, faces, fields.error, fields.run)
 

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
@@ -17,6 +18,8 @@ _IMAGE_COLUMNS = {"image", "imagename", "imagepath", "file", "filename", "path"}
 _TITLE_LINES = 50
 _FORMULA = re.compile(r"['\s]*[=+\-@]|'*[\t\r]")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"-?\d{1,3}([ ,.'])\d{3}(?!\1)[.,]\d+")  # With both marks, the first groups thousands.
+_TOTALS = {"total", "totals", "sum", "average", "mean"}
 _BLANK = {"", "na", "n/a", "#n/a", "null", "none"}
 
 
@@ -71,7 +74,10 @@ def _plain(name: str) -> str:
 
 def _number(cell: str, where: PathLike) -> float:
     try:
-        return np.nan if cell.lower() in _BLANK else float(cell.replace(",", ".").replace("\u2212", "-"))
+        plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+        if grouped := _GROUPED.fullmatch(plain):
+            plain = plain.replace(grouped[1], "")
+        return np.nan if cell.lower() in _BLANK else float(plain.replace(",", "."))
     except ValueError:
         raise FacelmError(f"{where}: {cell[:40]!r} is not a number") from None
 
@@ -85,6 +91,8 @@ def _rows(
         for row in reader:
             where = f"{path}: line {skipped + reader.line_num}"
             if not any(cell.strip() for cell in row) or row == header or (row[0].startswith("#") and len(row) < width):
+                continue
+            if row[0].strip().lower() in _TOTALS and "status" not in header:
                 continue
             if len(row) < width or any(cell.strip() for cell in row[len(header) :]):
                 raise FacelmError(f"{where} has {len(row)} cells, but the header has {width}")

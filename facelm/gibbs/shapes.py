@@ -43,7 +43,7 @@ def _bases(mean: Array, landmark: int, settings: SvmSettings, rng: np.random.Gen
             # The corner nearest a right angle is the origin that tells the two axes apart best.
             sides = mean[np.roll(enclosing, 1)] - mean[enclosing], mean[np.roll(enclosing, -1)] - mean[enclosing]
             origin = abs(np.cos(np.angle(sides[0] * sides[1].conj()))).argmin()
-            return np.vstack([np.roll(enclosing, -origin), spread[: settings.inner_bases]])
+            return np.roll(enclosing, -origin)[None]
     return spread[: settings.hull_bases]
 
 

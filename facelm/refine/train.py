@@ -75,12 +75,12 @@ def train_refiner(
             100 * new,
         )
         samples = _unlearn(samples, layout.mean, new / trained, rng)
-    fresh = make_copies(training, 100 + count // 3, replace(RECIPE, covered=0.5), rng, backgrounds)
+    fresh = make_copies(training, 100 + count // 4, replace(RECIPE, covered=0.5), rng, backgrounds)
     del samples
     judge = _train_judge(_Samples.of(fresh, layout.mean, rng), layout, stages, settings, rng)
     mirror_order = faces.scheme.mirror_order if faces.scheme.mirror else np.zeros(0, int)
     refiner = Refiner(layout, tuple(stages), judge, mirror_order, np.zeros(0))
-    mild = replace(RECIPE, distortion=0, turned=0.1, covered=0.15, degraded=0.2)
+    mild = replace(RECIPE, distortion=0, turned=0.1, nodded=0, covered=0.15, shaded=0.1, degraded=0.2)
     copies = make_copies(held_out, 100 + count // 60, mild, rng, backgrounds)
     return replace(refiner, calibration=_calibrate(_Samples.of(copies, layout.mean, rng), refiner))
 
@@ -99,7 +99,9 @@ def _starts(truth: Array, mean: Array, rng: np.random.Generator) -> Array:
     chosen = others[np.where(np.arange(8)[:, None] < tries, distances, np.inf).argmin(0), np.arange(count)]
     shift_x, shift_y, growth, roll = rng.normal(size=(4, count, 1)) * rng.uniform(0.3, 1.5, (count, 1))
     loose = Frame(0.05 * (shift_x + 1j * shift_y), np.exp(0.07 * growth) * rotation(7 * roll))
-    return face_frame(truth, mean).to_image(loose.to_image(shapes[chosen]))
+    # Voting and sampling also err point by point.
+    scatter = rng.normal(size=(*truth.shape, 2)).view(complex)[..., 0] * rng.uniform(-0.015, 0.025, (count, 1)).clip(0)
+    return face_frame(truth, mean).to_image(loose.to_image(shapes[chosen] + scatter))
 
 
 def _unlearn(samples: _Samples, mean: Array, optimism: float, rng: np.random.Generator) -> _Samples:

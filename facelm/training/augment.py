@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from facelm.geometry import Array, Frame, face_frame, interpolate, rotation, square_grid
+from facelm.geometry import Array, Frame, aligned, face_frame, interpolate, rotation, square_grid, to_xy
 from facelm.jit import kernel
 from facelm.picture import centred_grid
 from facelm.progress import parallel
@@ -15,7 +15,7 @@ from facelm.training.faces import FaceSet, TrainingFace
 from facelm.training.randomness import pick, streams
 
 _FIELD_NODES = 40
-_MOST_YAW = 70
+_MOST_YAW, _MOST_PITCH = 70, 24
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Recipe:
     roll_degrees: float = 0.0
     distortion: float = 0.05
     turned: float = 0.3
+    nodded: float = 0.25
     covered: float = 0.3
+    shaded: float = 0.25
     degraded: float = 0.4
     repasted: float = 0.0  # Cut tightly and pasted, so that a seam says nothing about the pose.
 
@@ -84,11 +86,17 @@ def render_copy(
         maps, shape, labelled = _turn(shape, side, faces, rng)
         pixels = cv2.remap(pixels, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         kept = cv2.remap(kept, *maps, cv2.INTER_NEAREST)
+    elif rng.random() < recipe.nodded:
+        maps, shape = _nod(shape, side, faces, rng)
+        pixels = cv2.remap(pixels, maps, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        kept = cv2.remap(kept, maps, None, cv2.INTER_NEAREST)
     # Some copies keep the repeated edge, as a face at the edge of a photo has.
     if kept.mean() < 0.9 and rng.random() < 0.85:
         pixels = paste(
             pixels, kept, _texture(faces, backgrounds, side, rng), recipe.face_pixels * rng.uniform(0.03, 0.1)
         )
+    if rng.random() < recipe.shaded:
+        pixels = _shade(pixels, shape, _texture(faces, backgrounds, side, rng), recipe.face_pixels, rng)
     covered = np.zeros(len(shape), bool)
     if rng.random() < recipe.covered:
         pixels, covered = _cover(pixels, shape, _texture(faces, backgrounds, side, rng), recipe.face_pixels, rng)
@@ -140,11 +148,32 @@ def _turn(shape: Array, side: int, faces: FaceSet, rng: np.random.Generator) -> 
         0.85, 1.1
     )
     shift = (shift - shift.mean()) * abs(frame.axis)
-    nodes = (square_grid(_FIELD_NODES, 0.5 - 0.5 / _FIELD_NODES) + 0.5 + 0.5j) * side - (0.5 + 0.5j)
-    field = interpolate(shape / side, shift, nodes / side).astype(np.float32).reshape(_FIELD_NODES, _FIELD_NODES)
+    field = (
+        interpolate(shape / side, shift, _field_nodes(side) / side)
+        .astype(np.float32)
+        .reshape(_FIELD_NODES, _FIELD_NODES)
+    )
     maps = np.empty((2, side, side), np.float32)
     _invert_rows(cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC), int(direction), maps)
     return maps, shape + shift, ~head.hidden[target] | np.isin(np.arange(len(shape)), faces.scheme.contour)
+
+
+def _nod(shape: Array, side: int, faces: FaceSet, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Tilt a head up or down, and move it toward another face's shape: the map for `remap`, and the new shape."""
+    pitch, depth = np.radians(rng.uniform(-_MOST_PITCH, _MOST_PITCH)), np.array(faces.scheme.depth or 0)
+    frame, other = face_frame(shape, faces.mean), aligned(pick(faces.faces, rng).shape, faces.mean)
+    own = frame.to_face(shape)
+    tilt = 1j * (depth * np.sin(pitch) + own.imag * (np.cos(pitch) - 1))
+    # Only the other face's heights are taken, and evened out, so that the head neither turns nor narrows.
+    traits = 0.5j * ((other - own).imag + (other - own).imag[faces.scheme.mirror_order])
+    shift = frame.axis * (tilt - tilt.mean() + rng.uniform(0, 0.4) * traits)
+    nodes = _field_nodes(side)
+    sources = to_xy(nodes - interpolate((shape + shift) / side, shift, nodes / side)).astype(np.float32)
+    return cv2.resize(sources.reshape(_FIELD_NODES, _FIELD_NODES, 2), (side, side)), shape + shift
+
+
+def _field_nodes(side: int) -> Array:
+    return (square_grid(_FIELD_NODES, 0.5 - 0.5 / _FIELD_NODES) + 0.5 + 0.5j) * side - (0.5 + 0.5j)
 
 
 @kernel
@@ -179,6 +208,23 @@ def _cover(
     texture = cv2.convertScaleAbs(texture, alpha=contrast, beta=rng.uniform(0, 255) * (1 - contrast))
     x, y = (np.clip(axis, 0, len(pixels) - 1).astype(int) for axis in (shape.real, shape.imag))
     return cv2.copyTo(texture, mask, pixels), mask[y, x] > 0
+
+
+def _shade(pixels: Array, shape: Array, texture: Array, face_pixels: int, rng: np.random.Generator) -> Array:
+    """Over a large part of the face: a hard shadow, the patterns of a photo, or the grain of a beard."""
+    centre, mask = rng.choice(shape), np.zeros(pixels.shape, np.float32)
+    cv2.ellipse(
+        mask, ((centre.real, centre.imag), tuple(rng.uniform(0.4, 1.4, 2) * face_pixels), rng.uniform(0, 180)), 1, -1
+    )
+    mask, kind = cv2.blur(mask, (1 + int(rng.uniform(0, 0.1) * face_pixels),) * 2), rng.integers(3)
+    if kind == 0:
+        change = rng.uniform(-0.7, 0.4)
+    elif kind == 1:
+        change = (texture.astype(np.float32) - texture.mean(dtype=np.float32)) * rng.uniform(0.002, 0.006)
+    else:
+        grain = (len(pixels) * rng.uniform((25, 12), (70, 50)) / face_pixels).astype(int)
+        change = cv2.resize(rng.standard_normal(grain[::-1], np.float32), pixels.shape) * rng.uniform(0.05, 0.3)
+    return (pixels * (1 + mask * change)).clip(0, 255).astype(np.uint8)
 
 
 def _degrade(pixels: Array, face_pixels: int, rng: np.random.Generator) -> Array:

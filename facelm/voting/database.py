@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from facelm.training.randomness import streams
 WINDOW = 1.8  # The side of an exemplar's or a query's patch, in face sizes.
 _SPAN = 2
 _CENTRE_TOLERANCE = 0.1
+_COPIES_A_FACE = 4
 _VOCABULARY_FACES, _DESCRIPTORS_A_WORD = 1500, 40
 
 
@@ -108,10 +109,10 @@ def _align_exemplars(
     faces: FaceSet, settings: DatabaseSettings, rng: np.random.Generator, backgrounds: Sequence[Array]
 ) -> tuple[Array, ...]:
     faces = faces.with_mirrors() if settings.mirror else faces
-    count = settings.exemplars if settings.augment else min(settings.exemplars, len(faces))
+    count = min(settings.exemplars, len(faces) * (_COPIES_A_FACE if settings.augment else 1))
     chosen = np.sort(rng.choice(len(faces), count, replace=count > len(faces), p=faces.rarity()))
-    changes = (0.05, 0.3) if settings.augment else (0.0, 0.0)
-    recipe = Recipe(max(104, settings.face_pixels), distortion=changes[0], turned=changes[1], covered=0, degraded=0)
+    recipe = Recipe(max(104, settings.face_pixels), covered=0, shaded=0, degraded=0)
+    recipe = recipe if settings.augment else replace(recipe, distortion=0, turned=0, nodded=0)
     side, stream = round(WINDOW * settings.face_pixels), streams(rng)
 
     def align(number: int) -> tuple[Array, Array, Array, int]:

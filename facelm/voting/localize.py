@@ -1,5 +1,6 @@
 """Landmark voting and map selection (Smith et al. 2014, sections 3.1, 3.4 and 3.5)."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -12,11 +13,13 @@ from facelm.records import Estimate
 from facelm.retrieval import Query, Retrieved, matching_features, retrieve_exemplars
 from facelm.settings import SearchSettings
 from facelm.voting.consensus import consensus_of_exemplars, strongest_peaks
+from facelm.voting.joint_fit import fit_jointly
 from facelm.voting.weights import WeightStore
 
 _SMOOTHING = 0.03  # σg, in face sizes.
 _BORDER = 3  # Nodes around a map that take no votes, so that maps can be smoothed as one stacked image.
-_COARSE_STEP, _COARSE_SHORTLIST, _COARSE_TOP = 2, 40, 12
+_USUAL_ROLL = 90  # Degrees; a mild preference for upright faces when rotations are pruned.
+_COARSE_WORDS, _COARSE_SHORTLIST, _COARSE_TOP = 14, 40, 12  # Words across a face, and exemplars.
 
 
 class View(NamedTuple):
@@ -36,7 +39,9 @@ class VotingMaps(NamedTuple):
 def localize(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings, seed: int = 0) -> Estimate:
     """Locate landmarks by exemplar voting, given roughly where the face is."""
     rng = np.random.default_rng(seed)
-    estimate = _estimate(voting_maps(picture, frame, store, search), store, search, rng)
+    # A first pass that only aligns the second can be rough.
+    first = replace(search, shortlist=1 + search.shortlist // 4, joint_fit=False) if search.realign else search
+    estimate = _estimate(voting_maps(picture, frame, store, first), store, first, rng)
     if search.realign:
         (centre,), (axis,) = face_frame(estimate.shape, store.sampler.mean)
         view = View(*store.sampler.cut(picture, Frame(centre, axis)))
@@ -48,7 +53,9 @@ def voting_maps(picture: Picture, frame: Frame, store: WeightStore, search: Sear
     """Steps 1 to 3: one map for each landmark, all from the rotation whose peaks add up highest."""
     views = [View(*store.sampler.cut(picture, frame.then(Frame(0, rotation(turn))))) for turn in search.rotations]
     if len(views) > search.kept_rotations:
-        views = sorted(views, key=lambda view: -_coarse_score(view, store))[: search.kept_rotations]
+        likelihood = np.exp(-0.5 * (np.array(search.rotations) / _USUAL_ROLL) ** 2)
+        scores = likelihood * [_coarse_score(view, store) for view in views]
+        views = [views[best] for best in np.argsort(-scores)[: search.kept_rotations]]
     return max((_vote(view, store, search) for view in views), key=lambda voted: voted.heights.sum())
 
 
@@ -66,7 +73,7 @@ def cast_votes(
 
 
 def _coarse_score(view: View, store: WeightStore) -> float:
-    query = store.sampler.query(view.patch, _COARSE_STEP)
+    query = store.sampler.query(view.patch, max(1, round(store.sampler.face_nodes / _COARSE_WORDS)))
     return float(retrieve_exemplars(query, store.index, _COARSE_SHORTLIST, _COARSE_TOP).scores.sum())
 
 
@@ -93,6 +100,8 @@ def _estimate(voted: VotingMaps, store: WeightStore, search: SearchSettings, rng
     shapes, face_nodes = store.shapes[voted.exemplars], store.sampler.face_nodes
     if search.regularize:
         shape = consensus_of_exemplars(voted.maps, voted.heights, shapes, face_nodes, search, rng)
+        if search.joint_fit:
+            shape = fit_jointly(shape, voted.maps, voted.heights, shapes, face_nodes)
     else:
         shape = strongest_peaks(voted.maps, voted.heights)[:, 0]
     x, y = (np.clip(axis.round(), 0, voted.maps.shape[1] - 1).astype(int) for axis in (shape.real, shape.imag))
