@@ -18,8 +18,15 @@ class Layout:
     """Where a face is probed: at these landmarks, and, in a scheme with few, at fixed places around them."""
 
     mean: Array
+    modes: Array  # (K, 2L) The main ways in which shapes depart from the mean.
     landmarks: Array
     anchors: Array
+
+    def smoothed(self, shapes: Array) -> Array:
+        """A start without its point-by-point errors, which the stages would only partly remove."""
+        frame = face_frame(shapes, self.mean)
+        departures = np.ascontiguousarray(frame.to_face(shapes) - self.mean).view(float)
+        return frame.to_image(self.mean + (departures @ self.modes.T @ self.modes).view(complex))
 
     def place(self, shapes: Array) -> tuple[Frame, Array, Array]:
         """For shapes (N, L): their frames, their probes in face units, and the shapes as regression inputs."""
@@ -75,7 +82,7 @@ def refine(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
 def fit_and_judge(picture: Picture, start: Array, refiner: Refiner) -> tuple[Array, Array]:
     """Descend from the start, then again from around that result and in the mirror, and average. Evidence is (L, 3)."""
     layout, stages, order = refiner.layout, refiner.stages, refiner.mirror_order
-    first = descend(picture, start[None], layout, stages[: 1 + len(stages) // 2])
+    first = descend(picture, layout.smoothed(start[None]), layout, stages[: 1 + len(stages) // 2])
     frame, later = face_frame(first, layout.mean), stages[len(stages) // 4 :]
     restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(first)))
     ahead = descend(picture, restarts[:2], layout, later)

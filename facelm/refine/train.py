@@ -22,6 +22,7 @@ from facelm.training.fitting import fit_logistic, fit_network
 log = logging.getLogger(__name__)
 RECIPE = Recipe(face_pixels=104, reach=0.92)
 _MOST_PROBES, _FEWEST_PROBES = 80, 40
+_MODES = 12
 _GUESS_WEIGHT = 0.15  # What an unlabelled point's guessed place counts for.
 _WORST_ERROR = 0.25
 _CHUNK = 200
@@ -37,9 +38,10 @@ class _Samples:
     shapes: Array
 
     @classmethod
-    def of(cls, copies: list[Copy], mean: Array, rng: np.random.Generator) -> "_Samples":
+    def of(cls, copies: list[Copy], layout: Layout, rng: np.random.Generator) -> "_Samples":
         truth = np.array([copy.face.shape for copy in copies])
-        return cls(copies, truth, np.array([copy.face.labelled for copy in copies]), _starts(truth, mean, rng))
+        labelled = np.array([copy.face.labelled for copy in copies])
+        return cls(copies, truth, labelled, layout.smoothed(_starts(truth, layout.mean, rng)))
 
     def errors(self) -> Array:
         return abs(self.shapes - self.truth) / face_size(self.truth)[:, None]
@@ -56,11 +58,11 @@ def train_refiner(
     backgrounds: Sequence[Array] = (),
 ) -> Refiner:
     """The faces held out show how much better training faces fit than new ones, and calibrate."""
-    layout = _layout(faces.mean)
+    layout = _layout(faces.with_mirrors())
     count = min(settings.samples, settings.samples_per_face * len(faces))
     training, held_out = faces.with_mirrors(), held_out.with_mirrors()
-    samples = _Samples.of(make_copies(training, count, RECIPE, rng, backgrounds) * settings.starts, layout.mean, rng)
-    checks = _Samples.of(make_copies(held_out, 100 + count // 30, RECIPE, rng, backgrounds), layout.mean, rng)
+    samples = _Samples.of(make_copies(training, count, RECIPE, rng, backgrounds) * settings.starts, layout, rng)
+    checks = _Samples.of(make_copies(held_out, 100 + count // 30, RECIPE, rng, backgrounds), layout, rng)
     stages: list[Stage] = []
     for number, cell in enumerate(settings.cells, 1):
         stage, samples = _train_stage(samples, layout, cell, settings, rng)
@@ -77,18 +79,21 @@ def train_refiner(
         samples = _unlearn(samples, layout.mean, new / trained, rng)
     fresh = make_copies(training, 100 + count // 4, replace(RECIPE, covered=0.5), rng, backgrounds)
     del samples
-    judge = _train_judge(_Samples.of(fresh, layout.mean, rng), layout, stages, settings, rng)
+    judge = _train_judge(_Samples.of(fresh, layout, rng), layout, stages, settings, rng)
     mirror_order = faces.scheme.mirror_order if faces.scheme.mirror else np.zeros(0, int)
     refiner = Refiner(layout, tuple(stages), judge, mirror_order, np.zeros(0))
     mild = replace(RECIPE, distortion=0, turned=0.1, nodded=0, covered=0.15, shaded=0.1, degraded=0.2)
     copies = make_copies(held_out, 100 + count // 60, mild, rng, backgrounds)
-    return replace(refiner, calibration=_calibrate(_Samples.of(copies, layout.mean, rng), refiner))
+    return replace(refiner, calibration=_calibrate(_Samples.of(copies, layout, rng), refiner))
 
 
-def _layout(mean: Array) -> Layout:
+def _layout(faces: FaceSet) -> Layout:
+    mean = faces.mean
+    departures = np.ascontiguousarray(aligned(faces.shapes, mean) - mean).view(float)
+    modes = np.linalg.svd(departures, full_matrices=False)[2][:_MODES]
     landmarks = np.linspace(0, len(mean) - 1, min(len(mean), _MOST_PROBES)).round().astype(int)
     anchors = square_grid(int(np.sqrt(max(0, _FEWEST_PROBES - len(mean)))), 0.65)
-    return Layout(mean, landmarks, anchors if len(anchors) > 1 else anchors[:0])
+    return Layout(mean, modes, landmarks, anchors if len(anchors) > 1 else anchors[:0])
 
 
 def _starts(truth: Array, mean: Array, rng: np.random.Generator) -> Array:
@@ -99,9 +104,7 @@ def _starts(truth: Array, mean: Array, rng: np.random.Generator) -> Array:
     chosen = others[np.where(np.arange(8)[:, None] < tries, distances, np.inf).argmin(0), np.arange(count)]
     shift_x, shift_y, growth, roll = rng.normal(size=(4, count, 1)) * rng.uniform(0.3, 1.5, (count, 1))
     loose = Frame(0.05 * (shift_x + 1j * shift_y), np.exp(0.07 * growth) * rotation(7 * roll))
-    # Voting and sampling also err point by point.
-    scatter = rng.normal(size=(*truth.shape, 2)).view(complex)[..., 0] * rng.uniform(-0.015, 0.025, (count, 1)).clip(0)
-    return face_frame(truth, mean).to_image(loose.to_image(shapes[chosen] + scatter))
+    return face_frame(truth, mean).to_image(loose.to_image(shapes[chosen]))
 
 
 def _unlearn(samples: _Samples, mean: Array, optimism: float, rng: np.random.Generator) -> _Samples:
