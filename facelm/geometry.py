@@ -78,11 +78,12 @@ def face_frame(shapes: Array, mean: Array) -> Frame:
     The scale comes from the spread of the points, because least squares would shrink a profile, which
     resembles the mean little.
     """
-    reference = mean - mean.mean()
-    centred = shapes - shapes.mean(-1, keepdims=True)
-    turn = np.exp(1j * np.angle((centred * reference.conj()).sum(-1, keepdims=True)))
-    size = np.linalg.norm(centred, axis=-1, keepdims=True) / np.linalg.norm(reference)
-    upright = shapes / turn
+    reference = mean - mean.sum() / len(mean)
+    centred = shapes - shapes.sum(-1, keepdims=True) / len(mean)
+    twist = np.vecdot(reference, centred)[..., None] + 1e-12
+    turn = twist / abs(twist)
+    size = np.sqrt(np.vecdot(centred, centred).real / np.vecdot(reference, reference).real)[..., None]
+    upright = shapes * turn.conj()
     x, y = upright.real, upright.imag
     middle = (x.min(-1) + x.max(-1) + 1j * (y.min(-1) + y.max(-1))) / 2
     return Frame(middle[..., None] * turn, np.maximum(size, 1e-3) * turn)

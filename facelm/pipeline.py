@@ -1,12 +1,12 @@
 """From one photo to its faces: regions, then a method, then the refiner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from facelm import artifacts
+from facelm.attempts import best_attempt
 from facelm.detect.detector import Detector, detect
 from facelm.detect.proposals import Candidates
 from facelm.detect.yunet import YuNet
@@ -23,7 +23,7 @@ from facelm.model_files import Method, ModelFiles, resolve_model, same_points
 from facelm.picture import Picture
 from facelm.pose import Head
 from facelm.records import Box, Estimate, Face
-from facelm.refine.cascade import Refiner, refine
+from facelm.refine.cascade import GOOD_APPROACH, Refiner, approach, finish
 from facelm.voting import localize as voting
 from facelm.voting.weights import WeightStore
 
@@ -65,7 +65,7 @@ class Localizer:
         self._refiner: Refiner | None = stages.get("refiner")
         self._detector: Detector | None = stages.get("detector")
         self._yunet = YuNet(files.paths["yunet"]) if "yunet" in files.paths else None
-        self._head = Head.of(self.scheme)
+        self._head, self._mean = Head.of(self.scheme), self.scheme.mean_shape
         self._box_placements: Sequence[Frame] = (
             (_AS_IS,) if self.scheme.name in builtin_schemes() else _GUESSED_PLACEMENTS
         )
@@ -119,10 +119,10 @@ class Localizer:
         faces = []
         for number, region in enumerate(regions):
             if self._svm:
-                estimate = self._sample(picture, region, tables(number) if tables else self.tables(picture, region))
+                own_tables = tables(number) if tables else self.tables(picture, region)
+                estimate = self._sample(picture.grey(), region, own_tables)
             else:
-                fits = (self._vote(picture.grey(), frame, region) for frame in self._frames(region))
-                estimate = max(fits, key=lambda fit: fit.confidence.mean())
+                estimate = self._vote(picture.grey(), region)
             if estimate and (face := self._face(estimate, region)):
                 faces.append(face)
         faces.sort(key=lambda face: -face.score)
@@ -134,25 +134,32 @@ class Localizer:
         placements = self._box_placements if region.box else self._detection_placements
         return [(region.frame or _AS_IS).then(placement) for placement in placements]
 
-    def _vote(self, picture: Picture, frame: Frame, region: Region) -> Estimate:
-        if not self._store:
-            return self._refine(picture, Estimate(frame.to_image(self.scheme.mean_shape), np.zeros(0)))
-        search = replace(self.config.search, realign=False) if self._refiner else self.config.search
-        if not region.box and search.kept_rotations == 1:  # The detector has found the roll.
-            search = replace(search, rotations=(0.0,))
-        return self._refine(picture, voting.localize(picture, frame, self._store, search, self.config.seed))
+    def _vote(self, picture: Picture, region: Region) -> Estimate:
+        store, refiner, search = self._store, self._refiner, self.config.search
+        vote = voting.first_vote if refiner else voting.localize
+
+        def attempt(frame: Frame) -> Estimate:
+            unplaced = Estimate(frame.to_image(self._mean), np.zeros(0))
+            estimate = vote(picture, frame, store, search, self.config.seed) if store else unplaced
+            return approach(picture, estimate.shape, refiner) if refiner else estimate
+
+        retries = search.retries if region.box else ()  # A detector has found the roll.
+        enough = GOOD_APPROACH if refiner else voting.GOOD_FIT
+        estimate = best_attempt(attempt, self._frames(region), retries, self._mean, enough)
+        return finish(picture, estimate.shape, refiner) if refiner else estimate
 
     def _sample(self, picture: Picture, region: Region, tables: Tables) -> Estimate | None:
         assert self._svm
         estimate, is_face = gibbs.localize(
             tables, self._svm, self.config.sampling, self.config.seed, threads=self._threads
         )
-        return self._refine(picture.grey(), estimate) if is_face or region.frame else None
-
-    def _refine(self, picture: Picture, estimate: Estimate) -> Estimate:
-        return (
-            refine(picture, estimate.shape, self._refiner)._replace(rhat=estimate.rhat) if self._refiner else estimate
-        )
+        if not (is_face or region.frame):
+            return None
+        if refiner := self._refiner:
+            return finish(picture, approach(picture, estimate.shape, refiner).shape, refiner)._replace(
+                rhat=estimate.rhat
+            )
+        return estimate
 
     def _presence(self, chance: Any, fit: float) -> Any:
         support = chance * (fit / _NEUTRAL_FIT) ** _FIT_POWER if self._refiner else chance

@@ -82,9 +82,9 @@ class Retrieved(NamedTuple):
     shifts: Array  # (K, 2) From each exemplar's centre to the peak of its centre votes.
 
 
-def grid_places(words: Array, step: int = 1) -> Array:
+def grid_places(words: Array) -> Array:
     """(N, 2) x and y of a word map's entries."""
-    return np.ascontiguousarray(np.indices(words.shape, np.uint8)[::-1].reshape(2, -1).T * np.uint8(step))
+    return np.ascontiguousarray(np.indices(words.shape, np.uint8)[::-1].reshape(2, -1).T)
 
 
 def retrieve_exemplars(

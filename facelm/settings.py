@@ -39,8 +39,8 @@ class WeightSettings:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (-50.0, -25.0, 0.0, 25.0, 50.0)  # degrees
-    kept_rotations: Count = 1  # How many of them, by coarse centre votes, get landmark votes.
+    rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (0.0,)  # Degrees; each gets a set of voting maps.
+    retries: tuple[float, ...] = (-25.0, 25.0, -50.0, 50.0)  # While the fit to a box is poor, start again turned so.
     scales: Scales = (1.0,)
     shortlist: Count = 500
     top_exemplars: Count = 40  # k
@@ -50,7 +50,7 @@ class SearchSettings:
     weighted: bool = True  # If not, every match votes for every landmark with the same weight.
     regularize: bool = True
     joint_fit: bool = True
-    realign: bool = True  # Vote once more, in the frame of the first result, unless a refiner follows.
+    realign: bool = True  # A rough first vote only places the face, for a second vote or for the refiner.
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,12 @@ class Vocabulary:
         """The pixel at the centre of the first descriptor."""
         return (1 + (CELLS - 1) / 2 * self.span * self.stride) * (1 + 1j)
 
-    def quantise(self, image: Array, step: int = 1) -> Array:
-        """The word (uint16) of every `step`-th descriptor that fits in the image: (rows, columns)."""
+    def quantise(self, image: Array) -> Array:
+        """The word (uint16) of every descriptor that fits in the image: (rows, columns)."""
         grid = sift.orientation_grid(image, self.stride, self.span)
-        rows, columns = (max(0, -(((CELLS - 1) * self.span - nodes) // step)) for nodes in grid.shape[:2])
+        rows, columns = (max(0, nodes - (CELLS - 1) * self.span) for nodes in grid.shape[:2])
         words = np.empty((rows, columns), np.uint16)
-        _quantise(grid, self.span, step, self.axes, self.branches, self.centroids, self.biases, words)
+        _quantise(grid, self.span, self.axes, self.branches, self.centroids, self.biases, words)
         return words
 
 
@@ -97,7 +97,7 @@ def _closeness(projected: Array, centroids: Array, biases: Array, group: int) ->
 
 @kernel
 def _quantise(
-    grid: Array, span: int, step: int, axes: Array, branches: Array, centroids: Array, biases: Array, words: Array
+    grid: Array, span: int, axes: Array, branches: Array, centroids: Array, biases: Array, words: Array
 ) -> None:
     rows, columns = words.shape
     descriptor, projected = np.empty(LENGTH, np.float32), np.empty((columns, DIMENSIONS), np.float32)
@@ -105,7 +105,7 @@ def _quantise(
         for column in range(columns):
             energy = simd.zeros(BINS)
             for cell in range(CELLS * CELLS):
-                node = (row * step + cell // CELLS * span) * grid.shape[1] + column * step + cell % CELLS * span
+                node = (row + cell // CELLS * span) * grid.shape[1] + column + cell % CELLS * span
                 histogram = simd.load(grid, node * BINS, BINS)
                 simd.store(descriptor, cell * BINS, histogram)
                 energy += histogram

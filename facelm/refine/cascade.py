@@ -11,6 +11,7 @@ from facelm.picture import Picture
 from facelm.records import Estimate
 
 SHAPE_GAIN = 15.0  # Brings a shape's departure from the mean to about unit size.
+GOOD_APPROACH = 0.75  # A mean confidence that wrong fits seldom reach.
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,24 @@ def descend(picture: Picture, shapes: Array, layout: Layout, stages: tuple[Stage
     return shapes
 
 
-def refine(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
-    shape, evidence = fit_and_judge(picture, start, refiner)
+def approach(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
+    """The first stages. The confidence is not calibrated, but tells whether to go on from here."""
+    layout, stages = refiner.layout, refiner.stages
+    shapes = descend(picture, layout.smoothed(start[None]), layout, stages[: 1 + len(stages) // 2])
+    # The judge is fitted as if errors were distributed exponentially.
+    return Estimate(shapes[0], -np.expm1(-np.exp(-refiner.judge.observe(picture, shapes, layout)[1][0].clip(-5, 5))))
+
+
+def finish(picture: Picture, approached: Array, refiner: Refiner) -> Estimate:
+    shape, evidence = fit_and_judge(picture, approached, refiner)
     return Estimate(shape, sigmoid(evidence @ refiner.calibration[:-1] + refiner.calibration[-1]))
 
 
-def fit_and_judge(picture: Picture, start: Array, refiner: Refiner) -> tuple[Array, Array]:
-    """Descend from the start, then again from around that result and in the mirror, and average. Evidence is (L, 3)."""
+def fit_and_judge(picture: Picture, approached: Array, refiner: Refiner) -> tuple[Array, Array]:
+    """Descend again from around a shape, twice of four times in the mirror, and average. Evidence is (L, 3)."""
     layout, stages, order = refiner.layout, refiner.stages, refiner.mirror_order
-    first = descend(picture, layout.smoothed(start[None]), layout, stages[: 1 + len(stages) // 2])
-    frame, later = face_frame(first, layout.mean), stages[len(stages) // 4 :]
-    restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(first)))
+    frame, later = face_frame(approached[None], layout.mean), stages[len(stages) // 4 :]
+    restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(approached)))
     ahead = descend(picture, restarts[:2], layout, later)
     if len(order):
         others = -descend(picture.mirrored(), -restarts[2:, order].conj(), layout, later)[:, order].conj()

@@ -13,7 +13,7 @@ from facelm.picture import Picture
 from facelm.pose import head_turn
 from facelm.progress import parallel
 from facelm.records import CONFIDENT_WITHIN
-from facelm.refine.cascade import Layout, Refiner, Stage, fit_and_judge, split_frames
+from facelm.refine.cascade import Layout, Refiner, Stage, approach, fit_and_judge, split_frames
 from facelm.settings import RefinerSettings
 from facelm.training.augment import Copy, Recipe, make_copies
 from facelm.training.faces import FaceSet
@@ -208,7 +208,8 @@ def _train_judge(
 
 def _calibrate(samples: _Samples, refiner: Refiner) -> Array:
     def fit(index: int) -> tuple[Array, Array]:
-        return fit_and_judge(Picture.of(samples.copies[index].face.pixels), samples.shapes[index], refiner)
+        picture = Picture.of(samples.copies[index].face.pixels)
+        return fit_and_judge(picture, approach(picture, samples.shapes[index], refiner).shape, refiner)
 
     shapes, evidence = map(np.array, zip(*parallel(fit, range(len(samples.copies)), "calibrating")))
     within = replace(samples, shapes=shapes).errors() < CONFIDENT_WITHIN

@@ -8,7 +8,7 @@ from facelm.settings import SearchSettings
 
 PEAKS = 2
 RESPONSE_FLOOR = 0.05  # What a covered landmark scores, as a share of its map's peak.
-_SHORTEST_PAIR, _SMALLEST_SPREAD = 0.3, 0.015  # In face sizes.
+_SHORTEST_PAIR, _SMALLEST_SPREAD, _MOST_SHIFT = 0.3, 0.015, 0.35  # In face sizes.
 _MOST_SCALE, _MOST_TURN = 1.6, np.radians(35)
 
 
@@ -16,7 +16,8 @@ def consensus_of_exemplars(
     maps: Array, heights: Array, shapes: Array, face_nodes: float, search: SearchSettings, rng: np.random.Generator
 ) -> Array:
     """Fit exemplar shapes (K, L) to pairs of peaks, keep the best fits, and let them vote with the maps."""
-    hypotheses = _draw_hypotheses(strongest_peaks(maps, heights), heights, shapes, face_nodes, search.hypotheses, rng)
+    peaks, middle = strongest_peaks(maps, heights), (maps.shape[1] - 1) * (0.5 + 0.5j)
+    hypotheses = _draw_hypotheses(peaks, heights, shapes, middle, face_nodes, search.hypotheses, rng)
     scores = score_hypotheses(maps, heights, hypotheses)
     best = hypotheses[np.argsort(-scores, kind="stable")[: search.kept_hypotheses]]
     centres = best.mean(0)
@@ -41,8 +42,9 @@ def score_hypotheses(maps: Array, heights: Array, hypotheses: Array) -> Array:
 
 
 def _draw_hypotheses(
-    peaks: Array, heights: Array, shapes: Array, face_nodes: float, count: int, rng: np.random.Generator
-) -> Array:
+    peaks: Array, heights: Array, shapes: Array, middle: complex, face_nodes: float, count: int,
+    rng: np.random.Generator,
+) -> Array:  # fmt: skip
     chances = np.sqrt(heights.astype(np.float64)) + 1e-6
     exemplars = rng.integers(len(shapes), size=2 * count)
     landmarks = rng.choice(len(peaks), (2, 2 * count), p=chances / chances.sum())
@@ -50,6 +52,7 @@ def _draw_hypotheses(
     span = sources[1] - sources[0]
     axis = (targets[1] - targets[0]) * span.conj() / (abs(span) ** 2 + 1e-6)
     sound = (abs(span) > _SHORTEST_PAIR * face_nodes) & (abs(np.angle(axis)) < _MOST_TURN)
+    sound &= abs(targets[0] + axis * (middle - sources[0]) - middle) < _MOST_SHIFT * face_nodes
     kept = np.flatnonzero(sound & (abs(axis) < _MOST_SCALE) & (abs(axis) > 1 / _MOST_SCALE))[:count]
     if not len(kept):  # Nothing voted, as on a blank image.
         return shapes

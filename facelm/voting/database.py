@@ -56,10 +56,9 @@ class Sampler:
         grid = centred_grid(frame, self.face_pixels, self.side)
         return picture.crop(grid, self.side, self.side), grid.then(self.nodes)
 
-    def query(self, patch: Array, step: int = 1) -> Query:
-        """The words at every `step`-th node of a patch."""
-        words = self.vocabulary.quantise(patch, step)
-        return Query.of(words.ravel(), grid_places(words, step), len(self.vocabulary))
+    def query(self, patch: Array) -> Query:
+        words = self.vocabulary.quantise(patch)
+        return Query.of(words.ravel(), grid_places(words), len(self.vocabulary))
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,7 @@ from facelm.voting.weights import WeightStore
 
 _SMOOTHING = 0.03  # σg, in face sizes.
 _BORDER = 3  # Nodes around a map that take no votes, so that maps can be smoothed as one stacked image.
-_USUAL_ROLL = 90  # Degrees; a mild preference for upright faces when rotations are pruned.
-_COARSE_WORDS, _COARSE_SHORTLIST, _COARSE_TOP = 14, 40, 12  # Words across a face, and exemplars.
+GOOD_FIT = 0.45  # A mean confidence that wrong fits seldom reach.
 
 
 class View(NamedTuple):
@@ -38,25 +37,30 @@ class VotingMaps(NamedTuple):
 
 def localize(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings, seed: int = 0) -> Estimate:
     """Locate landmarks by exemplar voting, given roughly where the face is."""
-    rng = np.random.default_rng(seed)
-    # A first pass that only aligns the second can be rough.
-    first = replace(search, shortlist=1 + search.shortlist // 4, joint_fit=False) if search.realign else search
-    estimate = _estimate(voting_maps(picture, frame, store, first), store, first, rng)
+    estimate = first_vote(picture, frame, store, search, seed)
+    if not search.realign:
+        return estimate
+    (centre,), (axis,) = face_frame(estimate.shape, store.sampler.mean)
+    return _estimate(_vote(picture, Frame(centre, axis), store, search), store, search, seed)
+
+
+def first_vote(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings, seed: int = 0) -> Estimate:
+    """The paper's four steps, on a smaller scale if they only have to place the face."""
     if search.realign:
-        (centre,), (axis,) = face_frame(estimate.shape, store.sampler.mean)
-        view = View(*store.sampler.cut(picture, Frame(centre, axis)))
-        estimate = _estimate(_vote(view, store, search), store, search, rng)
-    return estimate
+        search = replace(
+            search,
+            shortlist=1 + search.shortlist // 5,
+            top_exemplars=1 + search.top_exemplars // 2,
+            hypotheses=1 + search.hypotheses // 2,
+            joint_fit=False,
+        )
+    return _estimate(voting_maps(picture, frame, store, search), store, search, seed)
 
 
 def voting_maps(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings) -> VotingMaps:
     """Steps 1 to 3: one map for each landmark, all from the rotation whose peaks add up highest."""
-    views = [View(*store.sampler.cut(picture, frame.then(Frame(0, rotation(turn))))) for turn in search.rotations]
-    if len(views) > search.kept_rotations:
-        likelihood = np.exp(-0.5 * (np.array(search.rotations) / _USUAL_ROLL) ** 2)
-        scores = likelihood * [_coarse_score(view, store) for view in views]
-        views = [views[best] for best in np.argsort(-scores)[: search.kept_rotations]]
-    return max((_vote(view, store, search) for view in views), key=lambda voted: voted.heights.sum())
+    views = (frame.then(Frame(0, rotation(degrees))) for degrees in search.rotations)
+    return max((_vote(picture, view, store, search) for view in views), key=lambda voted: voted.heights.sum())
 
 
 def cast_votes(
@@ -72,13 +76,9 @@ def cast_votes(
     return maps
 
 
-def _coarse_score(view: View, store: WeightStore) -> float:
-    query = store.sampler.query(view.patch, max(1, round(store.sampler.face_nodes / _COARSE_WORDS)))
-    return float(retrieve_exemplars(query, store.index, _COARSE_SHORTLIST, _COARSE_TOP).scores.sum())
-
-
-def _vote(view: View, store: WeightStore, search: SearchSettings) -> VotingMaps:
+def _vote(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings) -> VotingMaps:
     """Retrieve, vote at each scale, and keep for each landmark the scale with the highest peak."""
+    view = View(*store.sampler.cut(picture, frame))
     query, nodes = store.sampler.query(view.patch), store.sampler.node_count
     top = retrieve_exemplars(query, store.index, search.shortlist, search.top_exemplars)
     size = (2 * _BORDER + 1,) * 2
@@ -95,11 +95,13 @@ def _vote(view: View, store: WeightStore, search: SearchSettings) -> VotingMaps:
     return VotingMaps(maps, heights, view, top.exemplars)
 
 
-def _estimate(voted: VotingMaps, store: WeightStore, search: SearchSettings, rng: np.random.Generator) -> Estimate:
+def _estimate(voted: VotingMaps, store: WeightStore, search: SearchSettings, seed: int) -> Estimate:
     """Step 4. A point's confidence is the share of its map's votes that fall near it."""
     shapes, face_nodes = store.shapes[voted.exemplars], store.sampler.face_nodes
     if search.regularize:
-        shape = consensus_of_exemplars(voted.maps, voted.heights, shapes, face_nodes, search, rng)
+        shape = consensus_of_exemplars(
+            voted.maps, voted.heights, shapes, face_nodes, search, np.random.default_rng(seed)
+        )
         if search.joint_fit:
             shape = fit_jointly(shape, voted.maps, voted.heights, shapes, face_nodes)
     else:
