@@ -26,11 +26,7 @@ def accuracy(bench: Bench) -> Rows:
         folder, boxes, out = bench.folder(name), bench.boxes(name), bench.out / name
         facelm.localize_to(out / "facelm.h5", folder, boxes=bench.box_file(name))
         facelm.localize_to(out / "voting.h5", folder, boxes=bench.box_file(name), model=bench.weights)
-        predictions = {photo: dlib.predict(open_picture(photo).level(1).pixels, box) for photo, box in boxes.items()}
-        write_shapes(
-            out / "dlib.jsonl",
-            {photo: [to_complex([(p.x, p.y) for p in own.parts()])] for photo, own in predictions.items()},
-        )
+        write_shapes(out / "dlib.jsonl", {photo: [_dlib_shape(dlib, photo, box)] for photo, box in boxes.items()})
         meshes = run_mediapipe(list(boxes.items()))[1]
         write_shapes(out / "mediapipe.jsonl", {photo: map(to_points, own) for photo, own in zip(boxes, meshes)})
         files = [out / file for file in ("facelm.h5", "voting.h5", "dlib.jsonl", "mediapipe.jsonl")]
@@ -94,6 +90,11 @@ def own_scheme(bench: Bench) -> Rows:
     facelm.localize_to(bench.out / "imm.h5", photos, model=bench.out / "imm-model")
     (score,) = facelm.evaluate(bench.out / "imm.h5", [path for path in labels if path.name[:2] not in tuning])
     yield "train on 60 IMM photos", f"{cost}; {_found(score)}"
+
+
+def _dlib_shape(dlib: Dlib, photo: str, box: tuple[float, ...]) -> Array:
+    pixels = open_picture(photo).level(1).pixels
+    return to_complex([(point.x, point.y) for point in dlib.predict(pixels, dlib.own_box(pixels, box)).parts()])
 
 
 def _found(score: facelm.Score, *, extra: bool = True) -> str:

@@ -28,6 +28,14 @@ class Dlib:
             [(p.x, p.y) for p in self._predictor(pixels, box).parts()] for box in self._detector(pixels, upsamplings)
         ]
 
+    def own_box(self, pixels: Any, box: Sequence[float]) -> Sequence[float]:
+        """The predictor was trained on its detector's boxes, so it gets the one centred in `box` if there is one."""
+        given = dlib.rectangle(*map(round, box))
+        for own in self._detector(pixels, 1):
+            if given.contains(own.center()) and own.contains(given.center()):
+                return own.left(), own.top(), own.right(), own.bottom()
+        return box
+
     def predict(self, pixels: Any, box: Sequence[float]) -> Any:
         return self._predictor(pixels, dlib.rectangle(*map(round, box)))
 

@@ -14,7 +14,7 @@ from facelm.geometry import Array, Frame, fit_similarity, to_complex
 from facelm.images import read_header
 from facelm.records import Box, Face, Record
 
-_RIDGE = 1e-3
+_RIDGES = np.logspace(-3, 2, 11)
 
 
 def write_shapes(path: Path, shapes: Mapping[str, Iterable[Array]]) -> Path:
@@ -46,9 +46,14 @@ class MeshToPoints:
         )
         self._reference = (meshes[0] - meshes[0].mean()) / meshes[0].std()
         frame, inputs = self._inputs(meshes)
-        self._weights = np.linalg.solve(
-            inputs.T @ inputs + _RIDGE * np.eye(inputs.shape[1]), inputs.T @ frame.to_face(shapes)
-        )
+        targets, held = frame.to_face(shapes), np.arange(len(shapes)) % 5 == 0
+
+        def fit(rows: Array | slice, ridge: float) -> Array:
+            gram = inputs[rows].T @ inputs[rows]
+            return np.linalg.solve(gram + ridge * np.eye(len(gram)), inputs[rows].T @ targets[rows])
+
+        best = min(_RIDGES, key=lambda ridge: abs(inputs[held] @ fit(~held, ridge) - targets[held]).mean())
+        self._weights = fit(slice(None), best)
 
     def __call__(self, mesh: Array) -> Array:
         frame, inputs = self._inputs(mesh[None])

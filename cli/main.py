@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from facelm.errors import FacelmError
-from facelm.progress import printable, show_messages
+from facelm.progress import collect_rarely, printable, show_messages
 
 _COMMANDS = (
     "localize", "draw", "report", "export", "evaluate", "info",
@@ -50,6 +50,7 @@ def facelm(quiet: bool) -> None:
 
 
 def main() -> None:
+    collect_rarely()
     # Ending by an exception lets a stage remove its partial file and stop its workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -33,7 +33,8 @@ _GUESSED_PLACEMENTS = (_AS_IS, Frame(0j, 0.75 + 0j), Frame(-0.1j, 0.55 + 0j))
 _SMALLEST_FACE, _SMALLEST_SHARE = 48, 1 / 32
 _SIZE_SLACK = 0.8
 # The fit is a second opinion on a detection: it multiplies the odds by (mean confidence / _NEUTRAL_FIT)^_FIT_POWER.
-_NEUTRAL_FIT, _FIT_POWER = 0.6, 6
+_NEUTRAL_FIT, _FIT_POWER = 0.63, 10
+_HOPED_FIT = 0.8  # The best that a doubtful detection can be expected to fit.
 
 
 class Region(NamedTuple):
@@ -99,8 +100,7 @@ class Localizer:
             found = detect(picture.grey(), self._detector, smallest)
         else:
             return [Region(None)]
-        # Leave out what even a perfect fit could not make likely enough.
-        hopeful = self._presence(found.scores, 1.0) >= self.config.detection.min_chance
+        hopeful = self._presence(found.scores, _HOPED_FIT) >= self.config.detection.min_chance
         found = found.select(hopeful & (abs(found.axes) >= _SIZE_SLACK * smallest))
         return [Region(frame, None, chance) for frame, chance in zip(found.frames(), found.scores.tolist())]
 

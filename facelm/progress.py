@@ -1,5 +1,6 @@
 """Messages, progress bars and thread pools for long stages."""
 
+import gc
 import logging
 import os
 import sys
@@ -17,6 +18,11 @@ Result = TypeVar("Result")
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def collect_rarely() -> None:
+    """For our own processes: at Python's usual rate, the garbage collector takes a fifth of the start-up."""
+    gc.set_threshold(200_000)
 
 
 def show_messages(verbose: bool) -> None:

@@ -73,7 +73,7 @@ class Summary:
 
     def __str__(self) -> str:
         found = f"{self.ok} with faces ({self.faces} in all)"
-        return f"{self.images} images: {found}, {self.no_face} without, {self.error} failed"
+        return f"{self.images} image{'s' * (self.images != 1)}: {found}, {self.no_face} without, {self.error} failed"
 
 
 class Annotation(NamedTuple):

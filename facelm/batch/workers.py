@@ -17,7 +17,7 @@ from queue import LifoQueue
 from facelm.batch.job import Job, Processor, Task
 from facelm.batch.ordering import Pending
 from facelm.errors import FacelmError
-from facelm.progress import show_messages
+from facelm.progress import collect_rarely, show_messages
 from facelm.records import Record
 
 _ONE_THREAD = dict.fromkeys(
@@ -99,6 +99,7 @@ def local_workers(job: Job, count: int) -> Iterator[Callable[[Task], Pending]]:
 
 
 def _serve(connection: Connection) -> None:
+    collect_rarely()
     job, speaks = connection.recv()
     show_messages(speaks)
     try:

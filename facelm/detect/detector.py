@@ -31,7 +31,7 @@ class Check:
         frames, outputs = candidates.frames(), np.empty((len(candidates.scores), 5), np.float32)
         for start in range(0, len(frames), _CHUNK):
             some = frames[start : start + _CHUNK]
-            features = self.probes.encode(picture, some, np.tile(self.points, (len(some), 1)))
+            features = self.probes.encode([picture] * len(some), some, np.tile(self.points, (len(some), 1)))
             outputs[start : start + _CHUNK] = self.network(features)
         shift, twist = MOVE_UNIT * outputs[:, 1:].clip(-10, 10).astype(np.float64, "C").view(complex).T
         return Candidates(candidates.centres + candidates.axes * shift, candidates.axes * np.exp(twist), outputs[:, 0])

@@ -22,6 +22,7 @@ PYRAMID_STEP = 2 ** (1 / 3)
 VIEWS = 8
 VIEW_ROLLS = np.array([-36, -12, 12, 36, -20, 20, -20, 20])  # degrees
 VIEW_SIDES = np.array([0, 0, 0, 0, -1, -1, 1, 1])  # Frontal, or a profile that looks left or right.
+_TABLE_ROW = WINDOW * VIEWS
 _MARGIN = 16  # Pixels around each level, for faces that the photo's edge cuts.
 
 
@@ -82,25 +83,31 @@ def level_peaks(words: Array, windows: Frame, tables: VoteTables) -> tuple[Array
 
 
 @inlined
-def window_votes(words: Array, row: int, column: int, votes: Array) -> simd.Vector:
-    even, odd = simd.zeros(VIEWS), simd.zeros(VIEWS)
-    for y in range(WINDOW):
-        for x in range(0, WINDOW, 2):
-            place, at = y * WINDOW + x, np.uint64(column + x)
-            even += simd.load(votes, (words[np.uint64(row + y), at] * WINDOW * WINDOW + place) * VIEWS, VIEWS)
-            following = words[np.uint64(row + y), at + np.uint64(1)]
-            odd += simd.load(votes, (following * WINDOW * WINDOW + place + 1) * VIEWS, VIEWS)
-    return even + odd
+def _add_row(words: Array, votes: Array, y: int, sums: Array) -> None:
+    # Words a window apart go one after another, so that none waits for the sums that the last one stored.
+    for first in range(WINDOW):
+        for column in range(first, len(words), WINDOW):
+            source, target = (words[np.uint64(column)] * WINDOW + y) * _TABLE_ROW, (len(words) - 1 - column) * VIEWS
+            simd.store(sums, target, simd.load(sums, target, _TABLE_ROW) + simd.load(votes, source, _TABLE_ROW))
 
 
 @kernel
 def _vote(words: Array, votes: Array, offsets: Array, scores: Array, views: Array, peaks: Array) -> int:
     """`scores` has a border of zeros. Returns the number of peaks."""
     rows, columns = views.shape
-    for row in range(rows):
-        for column in range(columns):
-            sums = window_votes(words, row, column, votes) + simd.load(offsets, 0, VIEWS)
-            scores[row + 1, column + 1], views[row, column] = simd.largest(sums), simd.argmax(sums)
+    last = words.shape[1] - 1
+    # The sums of the last WINDOW rows of windows, right to left, so that a row of a word's table adds to neighbours.
+    sums = np.zeros((WINDOW, last + WINDOW, VIEWS), np.float32)
+    for word_row in range(len(words)):
+        for y in range(max(0, word_row - rows + 1), min(WINDOW, word_row + 1)):
+            _add_row(words[word_row], votes, y, sums[(word_row - y) % WINDOW])
+        done = word_row - WINDOW + 1
+        if done >= 0:
+            finished = sums[done % WINDOW]
+            for column in range(columns):
+                total = simd.load(finished, (last - column) * VIEWS, VIEWS) + simd.load(offsets, 0, VIEWS)
+                scores[done + 1, column + 1], views[done, column] = simd.largest(total), simd.argmax(total)
+            finished[:] = 0
     count = 0
     for row in range(rows):
         for column in range(columns):

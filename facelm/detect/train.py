@@ -94,7 +94,8 @@ def _train_check(
     moves = rng.normal(size=spreads.shape).clip(-2.2, 2.2) * spreads
 
     def descriptors(picture: Picture, candidates: Candidates) -> Array:
-        return describe(picture, candidates.frames(), np.tile(points, (len(candidates.scores), 1)), cell, _STRIDE)
+        frames = candidates.frames()
+        return describe([picture] * len(frames), frames, np.tile(points, (len(frames), 1)), cell, _STRIDE)
 
     def positive(number: int) -> Array:
         return descriptors(Picture.of(copies[number].pixels), _near(copies[number], mean, moves[number]))

@@ -18,7 +18,6 @@ from facelm.detect.proposals import (
     WINDOW_PIXELS,
     VoteTables,
     level_peaks,
-    window_votes,
     word_pyramid,
 )
 from facelm.detect.scenes import Scene, Scenes
@@ -135,14 +134,18 @@ def _fit_tables(vocabulary: Vocabulary, windows: Array, targets: Array, rng: np.
 def _adagrad(
     windows: Array, targets: Array, order: Array, offsets: Array, rate: float, votes: Array, squares: Array
 ) -> None:
+    entries = np.empty(WINDOW * WINDOW, np.int64)
     for sample in order:
-        words, target = windows[sample], simd.load(targets, sample * VIEWS, VIEWS)
-        margin = (window_votes(words, 0, 0, votes) + simd.load(offsets, 0, VIEWS)) * target
+        words, target = windows[sample].reshape(-1), simd.load(targets, sample * VIEWS, VIEWS)
+        total = simd.load(offsets, 0, VIEWS)
+        for place in range(WINDOW * WINDOW):
+            entries[place] = (words[place] * WINDOW * WINDOW + place) * VIEWS
+            total += simd.load(votes, entries[place], VIEWS)
+        margin = total * target
         step = target / (1.0 + simd.exp(simd.minimum(margin, 20.0)))
         if simd.largest(simd.absolute(step)) < 0.003:
             continue
-        for place in range(WINDOW * WINDOW):
-            at = (words[place // WINDOW, place % WINDOW] * WINDOW * WINDOW + place) * VIEWS
+        for at in entries:
             square = simd.load(squares, at, VIEWS) + step * step
             simd.store(squares, at, square)
             simd.store(votes, at, simd.load(votes, at, VIEWS) + step * rate / simd.sqrt(square))

@@ -20,25 +20,24 @@ class Probes:
     stride: int  # In pixels of the patch; a cell is two strides wide.
     projection: Linear
 
-    def encode(self, picture: Picture, frames: Sequence[Frame], points: Array) -> Array:
-        """(N, 32 P) features for N frames, at points (N, P) given in face units."""
-        return self.projection(describe(picture, frames, points, self.cell, self.stride))
+    def encode(self, pictures: Sequence[Picture], frames: Sequence[Frame], points: Array) -> Array:
+        """(N, 32 P) features for N pictures and frames, at points (N, P) given in face units."""
+        return self.projection(describe(pictures, frames, points, self.cell, self.stride))
 
 
-def describe(picture: Picture, frames: Sequence[Frame], points: Array, cell: float, stride: int) -> Array:
+def describe(pictures: Sequence[Picture], frames: Sequence[Frame], points: Array, cell: float, stride: int) -> Array:
     """(N, P, 128) descriptors, upright in each frame. Only the pixels under them are resampled."""
     node = cell / _SPAN
     margin = (sift.CELLS / 2 + 0.5) * cell
     descriptors = np.empty((*points.shape, sift.LENGTH), np.float32)
     lows = points.real.min(1) + 1j * points.imag.min(1) - margin * (1 + 1j)
     extents = points.real.max(1) + 1j * points.imag.max(1) + margin * (1 + 1j) - lows
-    for index, (frame, low, extent) in enumerate(zip(frames, lows.tolist(), extents.tolist())):
+    nodes = (points - lows[:, None]) / node
+    for index, (picture, frame, low, extent) in enumerate(zip(pictures, frames, lows.tolist(), extents.tolist())):
         pixel = node / stride
         width, height = (math.ceil(length / node) * stride + 2 for length in (extent.real, extent.imag))
         patch = picture.crop(frame.then(Frame(low - pixel * (1 + 1j), pixel)), width, height)
-        descriptors[index] = sift.describe_points(
-            sift.orientation_grid(patch, stride, _SPAN), (points[index] - low) / node, _SPAN
-        )
+        descriptors[index] = sift.describe_points(sift.orientation_grid(patch, stride, _SPAN), nodes[index], _SPAN)
     return descriptors
 
 

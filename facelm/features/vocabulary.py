@@ -75,16 +75,18 @@ def _split(points: Array, count: int, seed: int) -> tuple[Array, list[Array]]:
 
 @inlined
 def _project(descriptor: Array, axes: Array, projected: Array) -> None:
-    even, odd = simd.zeros(DIMENSIONS), simd.zeros(DIMENSIONS)
-    for index in range(0, LENGTH, 2):
-        even += simd.load(axes, index * DIMENSIONS, DIMENSIONS) * descriptor[index]
-        odd += simd.load(axes, (index + 1) * DIMENSIONS, DIMENSIONS) * descriptor[index + 1]
-    simd.store(projected, 0, even + odd)
+    # Several running sums, because each must wait for its own last addition.
+    a = b = c = d = simd.zeros(DIMENSIONS)
+    for index in range(0, LENGTH, 4):
+        a += simd.load(axes, index * DIMENSIONS, DIMENSIONS) * descriptor[index]
+        b += simd.load(axes, (index + 1) * DIMENSIONS, DIMENSIONS) * descriptor[index + 1]
+        c += simd.load(axes, (index + 2) * DIMENSIONS, DIMENSIONS) * descriptor[index + 2]
+        d += simd.load(axes, (index + 3) * DIMENSIONS, DIMENSIONS) * descriptor[index + 3]
+    simd.store(projected, 0, a + b + (c + d))
 
 
 @inlined
 def _closeness(projected: Array, centroids: Array, biases: Array, group: int) -> simd.Vector:
-    # Four running sums, because each must wait for its own last addition.
     a, b, c, d = simd.load(biases, group * _GROUP, _GROUP), simd.zeros(_GROUP), simd.zeros(_GROUP), simd.zeros(_GROUP)
     for index in range(0, DIMENSIONS, 4):
         at = (group * DIMENSIONS + index) * _GROUP

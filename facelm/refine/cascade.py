@@ -1,5 +1,6 @@
 """Refining a shape by a cascade of regressions on SIFT at its points, after Xiong and De la Torre's descent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,12 +34,9 @@ class Layout:
         """For shapes (N, L): their frames, their probes in face units, and the shapes as regression inputs."""
         frame = face_frame(shapes, self.mean)
         probed = frame.to_face(shapes[:, self.landmarks])
-        points = np.concatenate([probed, np.broadcast_to(self.anchors, (len(shapes), len(self.anchors)))], axis=1)
-        return (
-            frame,
-            points,
-            (SHAPE_GAIN * (probed - self.mean[self.landmarks])).astype(np.complex64, "C").view(np.float32),
-        )
+        points = np.concatenate([probed, self.anchors[None].repeat(len(shapes), axis=0)], axis=1)
+        departures = SHAPE_GAIN * (probed - self.mean[self.landmarks])
+        return frame, points, departures.astype(np.complex64, "C").view(np.float32)
 
 
 @dataclass(frozen=True)
@@ -47,9 +45,9 @@ class Stage:
     network: Network
     unit: float  # Face sizes for each unit of the network's output.
 
-    def observe(self, picture: Picture, shapes: Array, layout: Layout) -> tuple[Frame, Array]:
+    def observe(self, pictures: Sequence[Picture], shapes: Array, layout: Layout) -> tuple[Frame, Array]:
         frame, points, departures = layout.place(shapes)
-        features = self.probes.encode(picture, split_frames(frame), points)
+        features = self.probes.encode(pictures, split_frames(frame), points)
         return frame, self.network(np.concatenate([features, departures], axis=1))
 
     def step(self, shapes: Array, frame: Frame, outputs: Array) -> Array:
@@ -69,18 +67,18 @@ def split_frames(frame: Frame) -> list[Frame]:
     return list(map(Frame, frame.centre[:, 0].tolist(), frame.axis[:, 0].tolist()))
 
 
-def descend(picture: Picture, shapes: Array, layout: Layout, stages: tuple[Stage, ...]) -> Array:
+def descend(pictures: Sequence[Picture], shapes: Array, layout: Layout, stages: tuple[Stage, ...]) -> Array:
     for stage in stages:
-        shapes = stage.step(shapes, *stage.observe(picture, shapes, layout))
+        shapes = stage.step(shapes, *stage.observe(pictures, shapes, layout))
     return shapes
 
 
 def approach(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
     """The first stages. The confidence is not calibrated, but tells whether to go on from here."""
     layout, stages = refiner.layout, refiner.stages
-    shapes = descend(picture, layout.smoothed(start[None]), layout, stages[: 1 + len(stages) // 2])
+    shapes = descend([picture], layout.smoothed(start[None]), layout, stages[: 1 + len(stages) // 2])
     # The judge is fitted as if errors were distributed exponentially.
-    return Estimate(shapes[0], -np.expm1(-np.exp(-refiner.judge.observe(picture, shapes, layout)[1][0].clip(-5, 5))))
+    return Estimate(shapes[0], -np.expm1(-np.exp(-refiner.judge.observe([picture], shapes, layout)[1][0].clip(-5, 5))))
 
 
 def finish(picture: Picture, approached: Array, refiner: Refiner) -> Estimate:
@@ -93,14 +91,14 @@ def fit_and_judge(picture: Picture, approached: Array, refiner: Refiner) -> tupl
     layout, stages, order = refiner.layout, refiner.stages, refiner.mirror_order
     frame, later = face_frame(approached[None], layout.mean), stages[len(stages) // 4 :]
     restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(approached)))
-    ahead = descend(picture, restarts[:2], layout, later)
-    if len(order):
-        others = -descend(picture.mirrored(), -restarts[2:, order].conj(), layout, later)[:, order].conj()
-    else:
-        others = descend(picture, restarts[2:], layout, later)
-    shapes = np.concatenate([ahead, others])
+
+    def half_mirrored(shapes: Array) -> Array:
+        return np.concatenate([shapes[:2], -shapes[2:, order].conj()]) if len(order) else shapes
+
+    pictures = [picture] * 2 + [picture.mirrored() if len(order) else picture] * 2
+    shapes = half_mirrored(descend(pictures, half_mirrored(restarts), layout, later))
     shape = shapes.mean(0)
-    predicted = refiner.judge.observe(picture, shape[None], layout)[1][0]
+    predicted = refiner.judge.observe([picture], shape[None], layout)[1][0]
     spread = np.log(abs(shapes - shape).mean(0) / abs(frame.axis[0]) + 0.002)
     return shape, np.stack([predicted, spread, np.full(len(shape), predicted.mean())], axis=1)
 

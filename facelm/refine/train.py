@@ -126,8 +126,8 @@ def _inputs(samples: _Samples, layout: Layout, probes: Probes) -> tuple[Frame, A
     inputs[:, length:] = departures
 
     def encode(start: int) -> None:
-        chunk = range(start, min(start + _CHUNK, len(points)))
-        inputs[start : chunk.stop, :length] = probes.projection(_describe(samples, frames, points, chunk, probes.cell))
+        chunk = slice(start, start + _CHUNK)
+        inputs[chunk, :length] = probes.projection(_describe(samples, frames, points, chunk, probes.cell))
 
     list(parallel(encode, range(0, len(points), _CHUNK), "describing"))
     return frame, inputs
@@ -137,17 +137,14 @@ def _stride(cell: float) -> int:
     return max(2, round(cell * 55))
 
 
-def _describe(samples: _Samples, frames: list[Frame], points: Array, chosen: range, cell: float) -> Array:
-    pictures = (Picture.of(samples.copies[index].face.pixels) for index in chosen)
-    return np.concatenate([
-        describe(picture, [frames[index]], points[index, None], cell, _stride(cell))
-        for index, picture in zip(chosen, pictures)
-    ])  # fmt: skip
+def _describe(samples: _Samples, frames: list[Frame], points: Array, chosen: slice, cell: float) -> Array:
+    pictures = [Picture.of(copy.face.pixels) for copy in samples.copies[chosen]]
+    return describe(pictures, frames[chosen], points[chosen], cell, _stride(cell))
 
 
 def _fit_probes(samples: _Samples, layout: Layout, cell: float) -> Probes:
     frame, points, _ = layout.place(samples.shapes[:2500])
-    return fit_probes(_describe(samples, split_frames(frame), points, range(len(points)), cell), cell, _stride(cell))
+    return fit_probes(_describe(samples, split_frames(frame), points, slice(len(points)), cell), cell, _stride(cell))
 
 
 def _outputs(network: Network, inputs: Array) -> Array:
