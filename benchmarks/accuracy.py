@@ -42,9 +42,11 @@ def accuracy(bench: Bench) -> Rows:
         meshes = run_mediapipe([(photo, None) for photo in photos])[1]
         write_shapes(out / "mediapipe-photos.jsonl", {photo: map(to_points, own) for photo, own in zip(photos, meshes)})
         files = [out / "facelm-photos.h5", *sorted(out.glob("dlib-upsampled-*")), out / "mediapipe-photos.jsonl"]
-        others = bench.data / "300w/all_faces.csv"
-        for score in facelm.evaluate(files, folder, other_faces=others if others.exists() else None):
-            yield f"{name} whole photos, {Path(score.name).stem}", _found(score)
+        others = next(bench.data.glob("300w/all_faces.csv"), None)
+        distinct = [Path(photo).with_suffix(".pts") for photo in (bench.afw_photos if name == "AFW" else photos)]
+        for score, once in zip(facelm.evaluate(files, folder), facelm.evaluate(files, distinct, other_faces=others)):
+            false = f"{once.extra_faces / once.photos:.3f} false a distinct photo"
+            yield f"{name} whole photos, {Path(score.name).stem}", f"{_found(score)}, {false}"
 
 
 def robustness(bench: Bench) -> Rows:
@@ -75,10 +77,7 @@ def profiles(bench: Bench) -> Rows:
         cv2.imwrite(str(folder / f"{number}.jpg"), scene)
         (folder / f"{number}.pts").write_text(format_pts(to_xy(face.shape + complex(left, top))))
     facelm.localize_to(bench.out / "profiles.h5", folder)
-    yield (
-        "CFP test profiles, pasted; by face size",
-        _found(facelm.evaluate(bench.out / "profiles.h5", folder)[0], extra=False),
-    )
+    yield "CFP test profiles, pasted; by face size", _found(facelm.evaluate(bench.out / "profiles.h5", folder)[0])
 
 
 def own_scheme(bench: Bench) -> Rows:
@@ -97,10 +96,9 @@ def _dlib_shape(dlib: Dlib, photo: str, box: tuple[float, ...]) -> Array:
     return to_complex([(point.x, point.y) for point in dlib.predict(pixels, dlib.own_box(pixels, box)).parts()])
 
 
-def _found(score: facelm.Score, *, extra: bool = True) -> str:
+def _found(score: facelm.Score) -> str:
     figures = score.summary()
-    found = f"{1 - figures['missed'] / figures['faces']:.1%} found, NME {figures['mean']:.2f}"
-    return f"{found}, {figures['extra_faces'] / figures['photos']:.3f} false a photo" if extra else found
+    return f"{1 - figures['missed'] / figures['faces']:.1%} found, NME {figures['mean']:.2f}"
 
 
 def _confidence(results: Path, folder: Path) -> str:

@@ -13,7 +13,7 @@ def figures(real_data, tmp_path, name, *, from_boxes, **options):
     folder = real_data / "300w" / name
     boxes = real_data / f"300w/bounding_boxes/bounding_boxes_{name.replace('/', '_')}.mat"
     facelm.localize_to(tmp_path / "out.h5", folder, boxes=boxes if from_boxes else None, **options)
-    return facelm.evaluate(tmp_path / "out.h5", folder, other_faces=real_data / "300w/all_faces.csv")[0].summary()
+    return facelm.evaluate(tmp_path / "out.h5", folder)[0].summary()
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,11 @@ def test_the_bundled_model(real_data, tmp_path, name, target, share):
     boxed, whole = (figures(real_data, tmp_path, name, from_boxes=given) for given in (True, False))
     assert boxed["missed"] == 0 and boxed["mean"] <= target
     assert whole["missed"] <= (1 - share) * whole["faces"] and whole["mean"] <= 1.05 * boxed["mean"]
-    assert whole["extra_faces"] <= 0.05 * whole["photos"]
+    # AFW repeats a photo for each of its faces, which would count one false face many times.
+    distinct = {path.read_bytes(): path.with_suffix(".pts") for path in (real_data / "300w" / name).glob("*.jpg")}
+    others = real_data / "300w/all_faces.csv"
+    (once,) = facelm.evaluate(tmp_path / "out.h5", list(distinct.values()), other_faces=others)
+    assert once.extra_faces <= 0.05 * once.photos
 
 
 def test_profiles_hide_their_far_side(real_data, bundled):

@@ -13,6 +13,7 @@ from facelm.records import Estimate
 
 SHAPE_GAIN = 15.0  # Brings a shape's departure from the mean to about unit size.
 GOOD_APPROACH = 0.75  # A mean confidence that wrong fits seldom reach.
+_RESTARTS = Frame(np.array([[0.02 + 0.02j], [-0.02 - 0.02j]]), np.array([[1.04 + 0.04j], [0.96 - 0.04j]]))
 
 
 @dataclass(frozen=True)
@@ -87,21 +88,17 @@ def finish(picture: Picture, approached: Array, refiner: Refiner) -> Estimate:
 
 
 def fit_and_judge(picture: Picture, approached: Array, refiner: Refiner) -> tuple[Array, Array]:
-    """Descend again from around a shape, twice of four times in the mirror, and average. Evidence is (L, 3)."""
+    """Descend again from two sides of a shape, once in the mirror, and average. Evidence is (L, 3)."""
     layout, stages, order = refiner.layout, refiner.stages, refiner.mirror_order
     frame, later = face_frame(approached[None], layout.mean), stages[len(stages) // 4 :]
     restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(approached)))
 
     def half_mirrored(shapes: Array) -> Array:
-        return np.concatenate([shapes[:2], -shapes[2:, order].conj()]) if len(order) else shapes
+        return np.concatenate([shapes[:1], -shapes[1:, order].conj()]) if len(order) else shapes
 
-    pictures = [picture] * 2 + [picture.mirrored() if len(order) else picture] * 2
+    pictures = [picture, picture.mirrored() if len(order) else picture]
     shapes = half_mirrored(descend(pictures, half_mirrored(restarts), layout, later))
     shape = shapes.mean(0)
     predicted = refiner.judge.observe([picture], shape[None], layout)[1][0]
     spread = np.log(abs(shapes - shape).mean(0) / abs(frame.axis[0]) + 0.002)
     return shape, np.stack([predicted, spread, np.full(len(shape), predicted.mean())], axis=1)
-
-
-_COMPASS = np.array([1, -1, 1j, -1j])[:, None]
-_RESTARTS = Frame(0.02 * _COMPASS, 1 + 0.03 * _COMPASS)

@@ -188,7 +188,7 @@ def _train_judge(
     samples = replace(samples, shapes=np.where(rng.random((count, 1)) < 0.2, lost, samples.shapes))
     for stage in stages:
         samples = _advance(samples, layout, stage)
-    probes = _fit_probes(samples, layout, settings.cells[len(stages) // 2])
+    probes = _fit_probes(samples, layout, settings.cells[-2:][0])
     # A point that cannot be seen is in doubt, even where the guess is lucky.
     unseen = np.array([copy.covered for copy in samples.copies]) | ~samples.labelled
     targets = (np.minimum(samples.errors() + unseen * CONFIDENT_WITHIN / 2, _WORST_ERROR) / CONFIDENT_WITHIN).astype(

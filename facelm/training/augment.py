@@ -32,6 +32,7 @@ class Recipe:
     shaded: float = 0.25
     degraded: float = 0.4
     repasted: float = 0.0  # Cut tightly and pasted, so that a seam says nothing about the pose.
+    for_points: bool = True  # If not, a face with few labelled points is worth as much as any.
 
     @property
     def side(self) -> int:
@@ -47,7 +48,7 @@ def make_copies(
     faces: FaceSet, count: int, recipe: Recipe, rng: np.random.Generator, backgrounds: Sequence[Array] = ()
 ) -> list[Copy]:
     """Draw faces toward unusual shapes, and render each anew."""
-    chosen, stream = rng.choice(len(faces), count, p=faces.rarity()), streams(rng)
+    chosen, stream = rng.choice(len(faces), count, p=faces.rarity(for_points=recipe.for_points)), streams(rng)
 
     def render(index: int) -> Copy:
         return render_copy(faces.faces[chosen[index]], faces, recipe, stream(index), backgrounds)

@@ -74,7 +74,7 @@ class FaceSet:
         held = held_out_groups(np.array([face.origin for face in self.faces]), rng)
         return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
 
-    def rarity(self) -> Array:
+    def rarity(self, *, for_points: bool = True) -> Array:
         """Chances of drawing each face, higher where few faces have a similar shape."""
         shapes = aligned(self.shapes, self.mean).astype(np.complex64).view(np.float32)
         others = shapes[:: 1 + len(shapes) // 2000]
@@ -82,8 +82,8 @@ class FaceSet:
         rank = min(len(others) - 1, 1 + len(others) // 50)
         distance = np.sqrt(np.partition(squares, rank, axis=1)[:, rank].clip(1e-9), dtype=np.float64)
         weights = np.minimum(distance / np.median(distance), 2) ** 2
-        # Guessed points teach less than labelled ones.
-        weights *= np.array([face.labelled.mean() for face in self.faces])
+        if for_points:  # Guessed points teach less than labelled ones.
+            weights *= np.array([face.labelled.mean() for face in self.faces])
         return weights / weights.sum()
 
 
