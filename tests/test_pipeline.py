@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -38,6 +39,31 @@ def test_results_follow_the_photo(bundled, astronaut, face, roll, zoom):
     grid = Frame(face.shape.mean() - axis * (250 + 250j), axis)
     found = bundled(Picture.of(astronaut).crop(grid, 500, 500))
     assert abs(grid.to_image(found[0].shape) - face.shape).mean() < 0.015 * face_size(face.shape)
+
+
+@pytest.mark.parametrize("roll", [-65, 65])
+def test_a_poor_fit_to_a_box_is_tried_again_turned(bundled, astronaut, face, roll):
+    grid = Frame(face.shape.mean() - rotation(roll) * (150 + 150j), rotation(roll))
+    photo, boxes = Picture.of(astronaut).crop(grid, 300, 300), [(105, 105, 195, 195)]
+    once = facelm.Localizer(config=facelm.load_config(search={"retries": []}))
+    retried, upright = (abs(grid.to_image(each(photo, boxes)[0].shape) - face.shape).mean() for each in (bundled, once))
+    assert retried < 1.5 < upright
+
+
+def test_yunet_rows_become_faces(tmp_path, monkeypatch, astronaut, face):
+    (path := tmp_path / "yunet.onnx").write_text("no network")
+    with pytest.raises(facelm.FacelmError, match="yunet.onnx: OpenCV cannot run"):
+        facelm.Localizer(detector=path)
+
+    # The real file is not ours to ship. A row is a box, five points and a score, in the pixels that the network saw.
+    def detect(pixels):
+        row = np.array([178, 62, 92, 116, *face.points[[37, 44, 30, 48, 54]].ravel()]) * len(pixels) / len(astronaut)
+        return 1, np.array([[*row, 0.9]], np.float32)
+
+    network = SimpleNamespace(setInputSize=lambda _: None, detect=detect)
+    monkeypatch.setattr(cv2, "FaceDetectorYN", SimpleNamespace(create=lambda *_: network))
+    (found,) = facelm.Localizer(detector=path)(astronaut)
+    assert abs(found.shape - face.shape).mean() < 1
 
 
 def test_many_faces_and_their_limits(bundled, astronaut):

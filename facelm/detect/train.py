@@ -24,7 +24,7 @@ from facelm.voting.database import build_database
 log = logging.getLogger(__name__)
 RECIPE = Recipe(face_pixels=64, reach=1.2, covered=0.25, degraded=0.5, repasted=0.4, for_points=False)
 # For each check: its SIFT cell, its grid of probes, and how far off its candidates are, relative to proposals.
-_CHECKS = ((0.16, square_grid(4, 0.36), 1.0), (0.1, square_grid(6, 0.46), 0.5))
+_CHECKS = ((0.16, square_grid(4, 0.36), 1.0), (0.1, square_grid(7, 0.56), 0.5))
 _PROPOSAL_ERROR = np.array([0.08, 0.08, 0.15, 0.27])  # Shift in x and y, log growth, roll.
 _STRIDE = 3
 _VIEWS_A_COPY = 4

@@ -14,7 +14,7 @@ from facelm.picture import Picture
 _SMALLEST_PIXELS = 24  # The size at which it sees the smallest face asked for.
 _LEAST_SCORE = 0.6
 # Its boxes take in the forehead. The landmarks' centre and size within them, measured on training faces:
-_DROP, _SIZE = 0.1, 0.85
+_DROP, _SIZE = 0.15, 0.86
 _SEES_UP_TO = 300  # Pixels. Larger faces need a second, coarser look.
 
 
