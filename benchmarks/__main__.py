@@ -8,7 +8,7 @@ from benchmarks.measure import Bench
 from facelm.errors import FacelmError
 
 _ALL = (
-    accuracy.accuracy, accuracy.robustness, accuracy.profiles, accuracy.own_scheme,
+    accuracy.accuracy, accuracy.robustness, accuracy.profiles, accuracy.own_scheme, accuracy.samplers,
     speed.faces, speed.photos, speed.start_up, scale.batches, scale.commands, scale.exemplars,
 )  # fmt: skip
 SECTIONS = {section.__name__: section for section in _ALL}

@@ -1,6 +1,6 @@
 """How well the bundled model, voting alone and the peers fit the test sets."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import cv2
@@ -32,7 +32,8 @@ def accuracy(bench: Bench) -> Rows:
         files = [out / file for file in ("facelm.h5", "voting.h5", "dlib.jsonl", "mediapipe.jsonl")]
         for score in facelm.evaluate(files, folder, plot=out / "curves.png"):
             yield f"{name}, {Path(score.name).stem}", "NME {mean:.2f}, {missed} missed".format(**score.summary())
-        yield f"{name}, confidence", _confidence(files[0], folder)
+        yield f"{name}, confidence", _confidence(bench, [name])
+    yield "all three, confidence", _confidence(bench, TEST_SETS)
     for name in ("AFW", "IBUG"):
         folder, out, photos = bench.folder(name), bench.out / name, list(bench.boxes(name))
         facelm.localize_to(out / "facelm-photos.h5", folder)
@@ -82,13 +83,32 @@ def profiles(bench: Bench) -> Rows:
 
 def own_scheme(bench: Bench) -> Rows:
     """`facelm train` on IMM's ten tuning people, tested on whole photos of the other thirty."""
-    tuning = {f"{person:02}" for person in (1, 2, 3, 4, 6, 7, 8, 9, 11, 12)}
+    tuning, others = _imm_labels(bench)
+    cost = run(FACELM, "train", *tuning, "-o", bench.out / "imm-model")
+    facelm.localize_to(bench.out / "imm.h5", _photos(others), model=bench.out / "imm-model")
+    yield "train on 60 IMM photos", f"{cost}; {_found(facelm.evaluate(bench.out / 'imm.h5', others)[0])}"
+
+
+def samplers(bench: Bench) -> Rows:
+    """Gibbs sampling trained on IMM's tuning people, on every fifth photo of the others, and on photos of no one."""
+    (tuning, others), svm, results = _imm_labels(bench), bench.out / "svm-tuning.h5", bench.out / "sampled.h5"
+    facelm.train_svm(tuning, svm)
+    for name, exact in (("quad-tree", False), ("exact", True)):
+        config = facelm.load_config(sampling={"exact": exact})
+        facelm.localize_to(results, _photos(others[::5]), model=svm, config=config)
+        yield f"the {name} sampler", _found(facelm.evaluate(results, others[::5])[0])
+    backgrounds = list(find_images([bench.data / "backgrounds"]))[::5]
+    yield "backgrounds", str(facelm.localize_to(results, backgrounds, model=svm))
+
+
+def _imm_labels(bench: Bench) -> tuple[list[Path], list[Path]]:
     labels = sorted((bench.data / "imm").glob("*.asf"))
-    cost = run(FACELM, "train", *(path for path in labels if path.name[:2] in tuning), "-o", bench.out / "imm-model")
-    photos = [photo for photo in find_images([bench.data / "imm"]) if Path(photo).name[:2] not in tuning]
-    facelm.localize_to(bench.out / "imm.h5", photos, model=bench.out / "imm-model")
-    (score,) = facelm.evaluate(bench.out / "imm.h5", [path for path in labels if path.name[:2] not in tuning])
-    yield "train on 60 IMM photos", f"{cost}; {_found(score)}"
+    tuning = [path for path in labels if int(path.name[:2]) in (1, 2, 3, 4, 6, 7, 8, 9, 11, 12)]
+    return tuning, [path for path in labels if path not in tuning]
+
+
+def _photos(labels: list[Path]) -> list[str]:
+    return [face.image for face in load_datasets(labels).annotations]
 
 
 def _dlib_shape(dlib: Dlib, photo: str, box: tuple[float, ...]) -> Array:
@@ -101,9 +121,10 @@ def _found(score: facelm.Score) -> str:
     return f"{1 - figures['missed'] / figures['faces']:.1%} found, NME {figures['mean']:.2f}"
 
 
-def _confidence(results: Path, folder: Path) -> str:
-    labels = {face.image: face.shape for face in load_datasets([folder]).annotations}
-    pairs = [(record.faces[0], labels[record.image]) for record in facelm.read_results(results)]
+def _confidence(bench: Bench, names: Collection[str]) -> str:
+    labels = {face.image: face.shape for face in load_datasets(list(map(bench.folder, names))).annotations}
+    records = (record for name in names for record in facelm.read_results(bench.out / name / "facelm.h5"))
+    pairs = [(record.faces[0], labels[record.image]) for record in records]
     errors = np.concatenate([abs(face.shape - truth) / face_size(truth) for face, truth in pairs])
     confidence = np.concatenate([face.confidence for face, _ in pairs])
     doubtful, others = np.split(errors[confidence.argsort(kind="stable")], [len(errors) // 10])

@@ -43,8 +43,8 @@ def photos(bench: Bench) -> Rows:
     with one_core():
         yield from _race("AFW's distinct photos", bench.afw_photos, (1, 0))
         for megapixels in (2, 6, 12, 24):
-            large = [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(48 // megapixels)]
-            for source, target in zip(bench.afw_photos[3::7], large):
+            large = [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(120 // megapixels)]
+            for source, target in zip(bench.afw_photos[::3], large):
                 pixels = cv2.imread(source)
                 zoom = (megapixels * 3e6 / pixels.size) ** 0.5
                 cv2.imwrite(target, cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
