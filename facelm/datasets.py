@@ -32,7 +32,6 @@ class Dataset:
     scheme: Scheme
     annotations: list[Annotation]
     sources: tuple[str, ...]  # Each part's name, size and scheme.
-    builtin: frozenset[str]  # The built-in schemes that its parts were labelled in.
 
     @property
     def shapes(self) -> Array:
@@ -65,8 +64,7 @@ def load_datasets(paths: Sequence[PathLike], schemes: Sequence[PathLike] = (), *
     annotations = [face for (_, faces), scheme in zip(parts, found) for face in _into(faces, scheme, target)]
     names = ("/".join(Path(path).absolute().parts[-2:]).encode(errors="replace").decode() for path, _ in parts)
     sources = (f"{name}: {len(faces)} faces, {scheme.name}" for name, (_, faces), scheme in zip(names, parts, found))
-    builtin = frozenset(scheme.name for scheme in found) & frozenset(builtin_schemes())
-    return Dataset(target, annotations, tuple(sources), builtin)
+    return Dataset(target, annotations, tuple(sources))
 
 
 def with_mean(scheme: Scheme, annotations: Sequence[Annotation]) -> Scheme:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import msgspec
@@ -49,9 +49,6 @@ class TrainingData:
             )
         log.info("%d faces with %d points (%s)", len(dataset.annotations), len(dataset.scheme), dataset.scheme.name)
         return cls(dataset, config)
-
-    def only(self, annotations: list[Annotation]) -> "TrainingData":
-        return replace(self, dataset=replace(self.dataset, annotations=annotations))
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.config.seed)
