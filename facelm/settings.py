@@ -84,7 +84,7 @@ class SamplingSettings:
 
 @dataclass(frozen=True)
 class RefinerSettings:
-    cells: Cells = (0.13, 0.09, 0.065, 0.045, 0.03)  # The SIFT cell of each stage.
+    cells: Cells = (0.13, 0.08, 0.052, 0.035, 0.025)  # The SIFT cell of each stage.
     samples: Count = 40_000  # Augmented copies of the faces...
     samples_per_face: Count = 150  # ...or so many of each, if that is fewer.
     starts: Count = 2  # For each copy.

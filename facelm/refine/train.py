@@ -20,7 +20,7 @@ from facelm.training.faces import FaceSet
 from facelm.training.fitting import fit_logistic, fit_network
 
 log = logging.getLogger(__name__)
-RECIPE = Recipe(face_pixels=104, reach=0.92)
+RECIPE = Recipe(face_pixels=104, reach=0.92, morphed=0.65)
 _MOST_PROBES, _FEWEST_PROBES = 80, 40
 _MODES = 12
 _GUESS_WEIGHT = 0.15  # What an unlabelled point's guessed place counts for.
@@ -82,7 +82,7 @@ def train_refiner(
     judge = _train_judge(_Samples.of(fresh, layout, rng), layout, stages, settings, rng)
     mirror_order = faces.scheme.mirror_order if faces.scheme.mirror else np.zeros(0, int)
     refiner = Refiner(layout, tuple(stages), judge, mirror_order, np.zeros(0))
-    mild = replace(RECIPE, distortion=0, turned=0.1, nodded=0, covered=0.15, shaded=0.1, degraded=0.2)
+    mild = replace(RECIPE, distortion=0, morphed=0, turned=0.1, nodded=0, covered=0.15, shaded=0.1, degraded=0.2)
     copies = make_copies(held_out, 100 + count // 60, mild, rng, backgrounds)
     return replace(refiner, calibration=_calibrate(_Samples.of(copies, layout, rng), refiner))
 
@@ -188,7 +188,7 @@ def _train_judge(
     samples = replace(samples, shapes=np.where(rng.random((count, 1)) < 0.2, lost, samples.shapes))
     for stage in stages:
         samples = _advance(samples, layout, stage)
-    probes = _fit_probes(samples, layout, settings.cells[-2:][0])
+    probes = _fit_probes(samples, layout, settings.cells[len(stages) // 2])
     # A point that cannot be seen is in doubt, even where the guess is lucky.
     unseen = np.array([copy.covered for copy in samples.copies]) | ~samples.labelled
     targets = (np.minimum(samples.errors() + unseen * CONFIDENT_WITHIN / 2, _WORST_ERROR) / CONFIDENT_WITHIN).astype(

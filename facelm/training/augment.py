@@ -1,4 +1,4 @@
-"""Augmented copies of training faces: turned, distorted, set in new surroundings, degraded and partly covered."""
+"""Augmented copies of training faces: morphed, turned, distorted, set in new surroundings, degraded and partly covered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from facelm.geometry import Array, Frame, aligned, face_frame, interpolate, rotation, square_grid, to_xy
+from facelm.geometry import Array, Frame, aligned, face_frame, fit_similarity, interpolate, rotation, square_grid, to_xy
 from facelm.jit import kernel
 from facelm.picture import centred_grid
 from facelm.progress import parallel
@@ -26,6 +26,7 @@ class Recipe:
     reach: float = 1.0  # Face sizes from the centre to the canvas's edge.
     roll_degrees: float = 0.0
     distortion: float = 0.05
+    morphed: float = 0.0
     turned: float = 0.3
     nodded: float = 0.25
     covered: float = 0.3
@@ -79,6 +80,8 @@ def render_copy(
     inverse = cv2.invertAffineTransform(matrix)
     shape = (inverse[0] + 1j * inverse[1]) @ [face.shape.real, face.shape.imag, np.ones(len(face.shape))]
 
+    if labelled.all() and rng.random() < recipe.morphed:
+        pixels = _morph(pixels, shape, faces, rng)
     kept = np.ones(face.pixels.shape[:2], np.float32)
     if rng.random() < recipe.repasted:
         kept = _tight_mask(kept, face.shape, abs(axis) * rng.uniform(0.05, 0.4, 4))
@@ -135,6 +138,21 @@ def _texture(faces: FaceSet, backgrounds: Sequence[Array], side: int, rng: np.ra
     size = max(1, int(min(photo.shape) * rng.uniform(0.25, 0.7)))
     top, left = (rng.integers(length - size + 1) for length in photo.shape)
     return cv2.resize(photo[top : top + size, left : left + size], (side, side))
+
+
+def _morph(pixels: Array, shape: Array, faces: FaceSet, rng: np.random.Generator) -> Array:
+    """Take random regions from a face of similar shape, warped onto this one, which makes a new person."""
+    side, some = len(pixels), rng.integers(len(faces), size=24)
+    distances = abs(aligned(faces.shapes[some], faces.mean) - aligned(shape, faces.mean)).mean(1)
+    other = faces.faces[some[distances.argmin()]]
+    if not other.labelled.all():
+        return pixels
+    frame, nodes = fit_similarity(shape, other.shape), _field_nodes(side)
+    sources = frame.to_image(nodes) + interpolate(shape / side, other.shape - frame.to_image(shape), nodes / side)
+    maps = cv2.resize(to_xy(sources).astype(np.float32).reshape(_FIELD_NODES, _FIELD_NODES, 2), (side, side))
+    warped = cv2.remap(other.pixels, maps, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    share = cv2.resize(rng.normal(0.4, 0.8, (6, 6)).astype(np.float32), (side, side)).clip(0, 1)
+    return cv2.blendLinear(warped, pixels, share, 1 - share)
 
 
 def _turn(shape: Array, side: int, faces: FaceSet, rng: np.random.Generator) -> tuple[Array, Array, Array]:
