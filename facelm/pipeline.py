@@ -143,7 +143,8 @@ class Localizer:
             estimate = vote(picture, frame, store, search, self.config.seed) if store else unplaced
             return approach(picture, estimate.shape, refiner) if refiner else estimate
 
-        retries = search.retries if region.box else ()  # A detector has found the roll.
+        # A detector has roughly found the roll, and a doubtful detection is not worth the time.
+        retries = search.retries if region.box else search.retries[: 2 * (region.chance > 0.5)]
         enough = GOOD_APPROACH if refiner else voting.GOOD_FIT
         estimate = best_attempt(attempt, self._frames(region), retries, self._mean, enough)
         return finish(picture, estimate.shape, refiner) if refiner else estimate

@@ -40,7 +40,8 @@ class WeightSettings:
 @dataclass(frozen=True)
 class SearchSettings:
     rotations: Annotated[tuple[float, ...], Meta(min_length=1)] = (0.0,)  # Degrees; each gets a set of voting maps.
-    retries: tuple[float, ...] = (-25.0, 25.0, -50.0, 50.0)  # While the fit to a box is poor, start again turned so.
+    # While a fit is poor, start again turned by each of these; from a detection, by the first two.
+    retries: tuple[float, ...] = (-25.0, 25.0, -50.0, 50.0)
     scales: Scales = (1.0,)
     shortlist: Count = 500
     top_exemplars: Count = 40  # k

@@ -1,8 +1,8 @@
 """300-W's `.pts` files: one face a file, 1-based."""
 
 import re
-from functools import cache
 
+import msgspec
 import numpy as np
 
 from facelm.errors import FacelmError
@@ -32,7 +32,9 @@ def read_pts(path: str) -> Array:
 
 
 def format_pts(points: Array) -> str:
-    return _template(len(points)) % tuple(np.ravel(points + 1).tolist())
+    # JSON's encoder prints numbers several times as fast as Python does.
+    rows = msgspec.json.encode((points + 1).round(2).tolist())[2:-2].decode().replace("],[", "\n").replace(",", " ")
+    return f"version: 1\nn_points: {len(points)}\n{{\n{rows}\n}}\n"
 
 
 def _cells_by_line(path: str, body: str, first_line: int) -> list[str]:
@@ -44,8 +46,3 @@ def _cells_by_line(path: str, body: str, first_line: int) -> list[str]:
             raise FacelmError(f"{path}: line {number} should hold x and y, not {line.strip()[:40]!r}")
         cells += pair
     return cells
-
-
-@cache
-def _template(count: int) -> str:
-    return f"version: 1\nn_points: {count}\n{{\n" + "%.2f %.2f\n" * count + "}\n"

@@ -68,18 +68,12 @@ def split_frames(frame: Frame) -> list[Frame]:
     return list(map(Frame, frame.centre[:, 0].tolist(), frame.axis[:, 0].tolist()))
 
 
-def descend(pictures: Sequence[Picture], shapes: Array, layout: Layout, stages: tuple[Stage, ...]) -> Array:
-    for stage in stages:
-        shapes = stage.step(shapes, *stage.observe(pictures, shapes, layout))
-    return shapes
-
-
 def approach(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
     """The first stages. The confidence is not calibrated, but tells whether to go on from here."""
-    layout, stages = refiner.layout, refiner.stages
-    shapes = descend([picture], layout.smoothed(start[None]), layout, stages[: 1 + len(stages) // 2])
+    starts, stages = refiner.layout.smoothed(start[None]).repeat(2, axis=0), refiner.stages
+    shape = _descend(picture, starts, stages[: 1 + len(stages) // 2], refiner).mean(0)
     # The judge is fitted as if errors were distributed exponentially.
-    return Estimate(shapes[0], -np.expm1(-np.exp(-refiner.judge.observe([picture], shapes, layout)[1][0].clip(-5, 5))))
+    return Estimate(shape, -np.expm1(-np.exp(-_judge(picture, shape, refiner).clip(-5, 5))))
 
 
 def finish(picture: Picture, approached: Array, refiner: Refiner) -> Estimate:
@@ -88,17 +82,28 @@ def finish(picture: Picture, approached: Array, refiner: Refiner) -> Estimate:
 
 
 def fit_and_judge(picture: Picture, approached: Array, refiner: Refiner) -> tuple[Array, Array]:
-    """Descend again from two sides of a shape, once in the mirror, and average. Evidence is (L, 3)."""
-    layout, stages, order = refiner.layout, refiner.stages, refiner.mirror_order
-    frame, later = face_frame(approached[None], layout.mean), stages[len(stages) // 4 :]
+    """Descend again from two sides of a shape, and average. Evidence is (L, 3)."""
+    frame = face_frame(approached, refiner.layout.mean)
     restarts = frame.to_image(_RESTARTS.to_image(frame.to_face(approached)))
-
-    def half_mirrored(shapes: Array) -> Array:
-        return np.concatenate([shapes[:1], -shapes[1:, order].conj()]) if len(order) else shapes
-
-    pictures = [picture, picture.mirrored() if len(order) else picture]
-    shapes = half_mirrored(descend(pictures, half_mirrored(restarts), layout, later))
+    shapes = _descend(picture, restarts, refiner.stages[len(refiner.stages) // 4 :], refiner)
     shape = shapes.mean(0)
-    predicted = refiner.judge.observe([picture], shape[None], layout)[1][0]
-    spread = np.log(abs(shapes - shape).mean(0) / abs(frame.axis[0]) + 0.002)
+    predicted = _judge(picture, shape, refiner)
+    spread = np.log(abs(shapes - shape).mean(0) / abs(frame.axis) + 0.002)
     return shape, np.stack([predicted, spread, np.full(len(shape), predicted.mean())], axis=1)
+
+
+def _descend(picture: Picture, pair: Array, stages: tuple[Stage, ...], refiner: Refiner) -> Array:
+    """Two shapes at once. The second goes through the mirror, where the stages make other mistakes."""
+    order = refiner.mirror_order
+
+    def second_mirrored(shapes: Array) -> Array:
+        return np.stack([shapes[0], -shapes[1, order].conj()]) if len(order) else shapes
+
+    pictures, pair = [picture, picture.mirrored() if len(order) else picture], second_mirrored(pair)
+    for stage in stages:
+        pair = stage.step(pair, *stage.observe(pictures, pair, refiner.layout))
+    return second_mirrored(pair)
+
+
+def _judge(picture: Picture, shape: Array, refiner: Refiner) -> Array:
+    return refiner.judge.observe([picture], shape[None], refiner.layout)[1][0]
