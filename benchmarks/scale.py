@@ -33,11 +33,11 @@ def batches(bench: Bench) -> Rows:
 
 
 def commands(bench: Bench) -> Rows:
-    """The remaining commands, at their defaults, and those that are quick through the API too."""
+    """The remaining commands, at their defaults, and the quick ones through the API too. IMM is its first 60 photos."""
     out, imm = bench.out, bench.data / "imm"
     yield from zip(("build-db, 300-W", "train-weights, 300-W"), map(str, bench.voting_costs))
     for stage in ("svm", "refiner", "detector"):
-        for name, datasets in (("IMM", [imm]), ("300-W", bench.training)):
+        for name, datasets in (("IMM", sorted(imm.glob("*.asf"))[:60]), ("300-W", bench.training)):
             yield (
                 f"train-{stage}, {name}",
                 str(run(FACELM, f"train-{stage}", *datasets, "-o", out / f"{stage}-{name}.h5")),

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facelm import simd
 from facelm.geometry import Array
-from facelm.jit import kernel
+from facelm.jit import inlined, kernel
 
 _SHIFT_BINS = 32
 
@@ -138,24 +139,32 @@ def _vote_for_centres(
     starts: Array, words: Array, places: Array, repeats: Array, rarity: Array, tolerance: float,
     listed: Array, scores: Array, shifts: Array,
 ) -> None:  # fmt: skip
-    """A match votes idf² / (count in the query × count in the exemplar) into the 2 × 2 bins around its shift."""
-    votes, found = np.zeros((_SHIFT_BINS + 1, _SHIFT_BINS + 1), np.float32), np.empty(1 << 16, np.uint32)
-    per_node, middle = np.float32(1 / tolerance), np.float32(_SHIFT_BINS / 2)
+    """A match votes idf² / (count in the query × count in the exemplar) for its shift."""
+    votes, found = np.zeros(_SHIFT_BINS**2, np.float32), np.empty(1 << 16, np.uint32)
+    per_node, middle, last = np.float32(1 / tolerance), np.float32(_SHIFT_BINS / 2), np.float32(_SHIFT_BINS - 1)
     for rank in range(len(listed)):
         votes[:] = 0
-        peak, peak_x, peak_y = np.float32(0), np.uint32(middle), np.uint32(middle)
         for feature in found[: matching_features(first, words, starts[listed[rank]], starts[listed[rank] + 1], found)]:
             word = words[feature]
             vote, match = rarity[word] / np.float32(counts[word] * repeats[feature]), first[word]
             while match >= 0:
                 x = (np.float32(query_places[match, 0]) - np.float32(places[feature, 0])) * per_node + middle
                 y = (np.float32(query_places[match, 1]) - np.float32(places[feature, 1])) * per_node + middle
-                if 0 <= x < _SHIFT_BINS and 0 <= y < _SHIFT_BINS:
-                    for corner in range(4):
-                        bin_x, bin_y = np.uint32(np.uint32(x) + corner % 2), np.uint32(np.uint32(y) + corner // 2)
-                        votes[bin_y, bin_x] += vote
-                        if votes[bin_y, bin_x] > peak:
-                            peak, peak_x, peak_y = votes[bin_y, bin_x], bin_x, bin_y
+                if min(x, y) >= 1 and max(x, y) < last:
+                    votes[np.uint32(y) * _SHIFT_BINS + np.uint32(x)] += vote
                 match = following[match]
-        scores[rank] = peak
-        shifts[rank, 0], shifts[rank, 1] = (peak_x - middle) * tolerance, (peak_y - middle) * tolerance
+        scores[rank], row, column = _best_block(votes)
+        shifts[rank, 0], shifts[rank, 1] = (column - middle) * tolerance, (row - middle) * tolerance
+
+
+@inlined
+def _best_block(votes: Array) -> tuple[float, int, int]:
+    """The largest sum of 2 × 2 bins, and the last of those bins. A row's last bin is empty, so rows can run on."""
+    peak, peak_row, peak_column = np.float32(0), _SHIFT_BINS // 2, _SHIFT_BINS // 2
+    above = simd.zeros(_SHIFT_BINS)
+    for row in range(1, _SHIFT_BINS):
+        pairs = simd.load(votes, row * _SHIFT_BINS, _SHIFT_BINS) + simd.load(votes, row * _SHIFT_BINS - 1, _SHIFT_BINS)
+        if simd.largest(above + pairs) > peak:
+            peak, peak_row, peak_column = simd.largest(above + pairs), row, simd.argmax(above + pairs)
+        above = pairs
+    return peak, peak_row, peak_column
