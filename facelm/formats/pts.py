@@ -3,7 +3,6 @@
 import re
 
 import msgspec
-import numpy as np
 
 from facelm.errors import FacelmError
 from facelm.files import read_text

@@ -1,4 +1,4 @@
-"""Augmented copies of training faces: morphed, turned, distorted, set in new surroundings, degraded and partly covered."""
+"""Augmented copies of training faces: morphed, turned, distorted, pasted, degraded and partly covered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
