@@ -167,4 +167,4 @@ def _best_block(votes: Array) -> tuple[float, int, int]:
         if simd.largest(above + pairs) > peak:
             peak, peak_row, peak_column = simd.largest(above + pairs), row, simd.argmax(above + pairs)
         above = pairs
-    return peak, peak_row, peak_column
+    return float(peak), peak_row, peak_column

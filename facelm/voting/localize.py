@@ -18,6 +18,7 @@ from facelm.voting.weights import WeightStore
 
 _SMOOTHING = 0.03  # σg, in face sizes.
 _BORDER = 3  # Nodes around a map that take no votes, so that maps can be smoothed as one stacked image.
+_MOST_REALIGNMENTS, _SETTLED_DEGREES = 2, 4
 GOOD_FIT = 0.45  # A mean confidence that wrong fits seldom reach.
 
 
@@ -38,10 +39,14 @@ class VotingMaps(NamedTuple):
 def localize(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings, seed: int = 0) -> Estimate:
     """Locate landmarks by exemplar voting, given roughly where the face is."""
     estimate = first_vote(picture, frame, store, search, seed)
-    if not search.realign:
-        return estimate
-    (centre,), (axis,) = face_frame(estimate.shape, store.sampler.mean)
-    return _estimate(_vote(picture, Frame(centre, axis), store, search), store, search, seed)
+    for number in range(_MOST_REALIGNMENTS if search.realign else 0):
+        (centre,), (axis,) = face_frame(estimate.shape, store.sampler.mean)
+        # Votes pull a fit toward the roll at which the face was cut, so a fit that turned has not turned enough.
+        if number and abs(np.angle(axis / frame.axis, deg=True)) < _SETTLED_DEGREES:
+            break
+        frame = Frame(centre, axis)
+        estimate = _estimate(_vote(picture, frame, store, search), store, search, seed)
+    return estimate
 
 
 def first_vote(picture: Picture, frame: Frame, store: WeightStore, search: SearchSettings, seed: int = 0) -> Estimate:
