@@ -53,7 +53,7 @@ def cross_validate(data: TrainingData, folder: Path) -> Iterator[dict[str, Array
     people = [person_of(face.image) for face in annotations]
     source = sorted(Path(facelm.__file__).parent.rglob("*.py"))
     files = map(artifacts.file_fingerprint, [*source, *(Path(face.image) for face in annotations)])
-    key = artifacts.fingerprint([config, data.dataset.shapes, SAMPLE_SIZES, *files])
+    key = artifacts.fingerprint([config.recorded("svm", "sampling"), data.dataset.shapes, SAMPLE_SIZES, *files])
 
     @cache
     def samples() -> Samples:

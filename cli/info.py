@@ -23,10 +23,11 @@ def command(paths: tuple[str, ...], as_json: bool) -> None:
 
 def _lines(artifact: dict[str, Any]) -> Iterator[str]:
     yield artifact.pop("file")
-    for name, value in (artifact | artifact.get("settings", {})).items():
-        if isinstance(value, dict) and name != "settings":
+    settings = artifact.pop("settings", {})
+    for name, value in [*artifact.items(), *settings.items()]:
+        if isinstance(value, dict):
             yield f"  [{name}] " + ", ".join(f"{key} = {json.dumps(item)}" for key, item in value.items())
-        elif name != "settings":
+        else:
             yield from (
                 f"  {name.replace('_', ' ')}: {item}" for item in (value if isinstance(value, list) else [value])
             )

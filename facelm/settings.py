@@ -3,8 +3,8 @@
 Lengths are in face sizes unless a name says pixels.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -120,3 +120,7 @@ class Config:
     refiner: RefinerSettings = RefinerSettings()
     detector: DetectorSettings = DetectorSettings()
     detection: DetectionSettings = DetectionSettings()
+
+    def recorded(self, *tables: str) -> dict[str, Any]:
+        """The seed and these tables, defaults included, as an artifact keeps them."""
+        return {"seed": self.seed} | {name: asdict(getattr(self, name)) for name in tables}

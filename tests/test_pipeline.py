@@ -157,6 +157,11 @@ def test_train_on_a_scheme_of_five_points(tmp_path, astronaut, face, small, weig
         facelm.Localizer([model, weights])
 
 
+def test_an_artifact_records_defaults_too(database):
+    settings = facelm.info(database)[0]["settings"]["database"]
+    assert (settings["exemplars"], settings["reach"]) == (48, facelm.Config().database.reach)
+
+
 def test_training_is_repeatable(tmp_path, training, small, database):
     facelm.build_db(training, tmp_path / "again.h5", config=small)
     assert (tmp_path / "again.h5").read_bytes() == database.read_bytes()

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facelm.artifacts import fingerprint
 from facelm.errors import FacelmError
@@ -33,8 +33,11 @@ class Job:
     @cached_property
     def run(self) -> str:
         """Whatever decides a photo's record, besides the photo and its boxes."""
-        settings = self.config.seed, self.config.search, self.config.sampling, self.config.detection
-        return fingerprint([self.model.fingerprint, self.with_boxes, *settings])
+        return fingerprint([self.model.fingerprint, self.with_boxes, self.settings])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.config.recorded("search", "sampling", "detection")
 
     def failure(self, task: Task, cause: str) -> Record:
         location = self.locate(task)

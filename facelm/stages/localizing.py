@@ -7,8 +7,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-import msgspec
-
 from facelm import artifacts
 from facelm.batch.job import Job, Processor, Task
 from facelm.errors import FacelmError
@@ -64,10 +62,7 @@ def localize_to(
         closing(_records(job, inputs, options, journal.earlier)) as made,
     ):
         summary = Summary.of(map(journal.add, made))
-        settings = {
-            name: msgspec.to_builtins(getattr(job.config, name)) for name in ("seed", "search", "sampling", "detection")
-        }
-        header = artifacts.Header("results", job.model.scheme, settings, job.model.fingerprint, fingerprint=job.run)
+        header = artifacts.Header("results", job.model.scheme, job.settings, job.model.fingerprint, fingerprint=job.run)
         write_results(output, journal.records(), header, kind)
     return summary
 

@@ -9,7 +9,7 @@ from facelm.files import PathLike, Paths, as_list
 from facelm.formats.toml import ConfigLike, as_config
 from facelm.gibbs import train as gibbs
 from facelm.refine import train as refinement
-from facelm.stages.training_data import TrainingData, TrainingOptions, read_backgrounds, recorded
+from facelm.stages.training_data import TrainingData, TrainingOptions, read_backgrounds
 from facelm.voting import weights as weighting
 from facelm.voting.database import build_database
 
@@ -29,7 +29,7 @@ def train_weights(database: PathLike, output: PathLike, *, config: ConfigLike = 
     """Learn the exemplars' vote weights. The output is all that voting needs."""
     artifacts.check_replaceable(output, "weights", [database], overwrite)
     settings, (header, exemplars) = as_config(config), artifacts.load(database, "database")
-    merged = recorded(settings, "weights") | header.settings
+    merged = settings.recorded("weights") | header.settings
     header = replace(header, kind="weights", settings=merged, inputs=header.fingerprint)
     artifacts.save(output, header, weighting.train_weights(exemplars, settings.weights))
 

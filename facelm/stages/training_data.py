@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TypedDict
 
-import msgspec
 import numpy as np
 
 from facelm.artifacts import Header, fingerprint
@@ -71,15 +70,11 @@ class TrainingData:
         return Header(
             kind,
             faces.scheme,
-            recorded(self.config, section),
+            self.config.recorded(section),
             inputs,
             sources,
             tuple(filter(None, [self.config.licence])),
         )
-
-
-def recorded(config: Config, section: str) -> dict[str, Any]:
-    return {"seed": config.seed, section: msgspec.to_builtins(getattr(config, section))}
 
 
 def read_backgrounds(paths: Paths) -> list[Array]:

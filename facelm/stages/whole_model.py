@@ -21,7 +21,7 @@ from facelm.pipeline import Localizer
 from facelm.progress import parallel
 from facelm.records import Record
 from facelm.refine.train import train_refiner
-from facelm.stages.training_data import TrainingData, TrainingOptions, read_backgrounds, recorded
+from facelm.stages.training_data import TrainingData, TrainingOptions, read_backgrounds
 from facelm.training.faces import FaceSet, held_out_groups
 from facelm.voting.database import build_database
 from facelm.voting.weights import train_weights
@@ -63,7 +63,7 @@ def train(
     log.info("training the voting weights")
     header = everything.header("weights", "weights", faces)
     store = train_weights(build_database(faces, config.database, rng, scenery), config.weights)
-    stages["weights"] = replace(header, settings=recorded(config, "database") | header.settings), store
+    stages["weights"] = replace(header, settings=config.recorded("database") | header.settings), store
     log.info("training the refiner")
     refiner = train_refiner(faces, unseen, config.refiner, rng, scenery)
     stages["refiner"] = everything.header("refiner", "refiner", faces, scenery), refiner
