@@ -1,6 +1,7 @@
 """How time and memory grow: with workers, photos, records and exemplars."""
 
 import itertools
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +27,16 @@ def batches(bench: Bench) -> Rows:
         folder = _fresh(bench.out / "many")
         for number, photo in zip(range(count), itertools.cycle(bench.afw_photos)):
             (folder / f"{number}.jpg").symlink_to(Path(photo).absolute())
-        costs[count, jobs] = run(FACELM, "localize", folder, "--jobs", jobs, "-o", bench.out / "many.jsonl")
+        costs[count, jobs] = run(
+            FACELM,
+            "localize",
+            folder,
+            "--jobs",
+            jobs,
+            "-o",
+            bench.out / "many.jsonl",
+            repeats=3 if count == 1000 else 1,
+        )
         yield f"localize {count} photos, --jobs {jobs}", str(costs[count, jobs])
     yield "2 jobs against 1", f"{costs[1000, 1].seconds / costs[1000, 2].seconds:.2f} times the throughput"
     yield from _records(bench, 100_000, costs[10_000, 2].seconds * 10)
@@ -112,6 +122,7 @@ def _records(bench: Bench, count: int, making: float) -> Rows:
     }
     jobs |= {f"evaluate {path.suffix}": ["evaluate", path, "--truth", truth] for path in (results, exported / "h5.h5")}
     for name, words in (jobs | {"report": ["report", results, "-o", exported / "report.html"]}).items():
+        os.sync()  # Or this command would pay for the last one's writes.
         cost = run(FACELM, *words)
         yield f"{name}, {count} records", f"{cost}: {making / cost.seconds:.0f} times as fast as 2 jobs made them"
     shutil.rmtree(exported)

@@ -81,7 +81,7 @@ def score_records(
     photo_of = _photos_of_labels(name, sizes, truth)
     ranges = [spans[photo] if photo else range(0) for photo in photo_of]
     assigned = _assign(found, labels, ranges)
-    shapes = np.concatenate([found, np.full((1, labels.shape[1]), np.nan)])[assigned]
+    shapes = found[assigned]
     errors = np.where(assigned < 0, np.inf, 100 * mean_distances(shapes[:, points], labels[:, points]) / lengths)
     for face in np.flatnonzero(np.isnan(labels[:, points]).all(1)):
         raise FacelmError(f"{truth.annotations[face].source}: labels no point of the subset {metric.subset}")
@@ -114,7 +114,7 @@ def _normaliser(truth: Dataset, labels: Array, wanted: Normaliser | None) -> tup
 def _gather(
     name: str, records: Iterable[Record], count: int
 ) -> tuple[dict[str, tuple[int, int]], dict[str, range], Array]:
-    """Each photo's size and its rows of the shapes, which are all that scoring keeps of the records."""
+    """Each photo's size and its rows of the shapes, which are all that scoring keeps. Row -1 is NaN, for a miss."""
     sizes, spans, coordinates, rows = {}, {}, bytearray(), 0
     for record in records:
         photo = absolute(record.image)
@@ -123,7 +123,8 @@ def _gather(
             if len(face.points) != count:
                 raise FacelmError(f"{name}: {len(face.points)} points a face, but the truth has {count}")
             coordinates += face.points.tobytes()
-    return sizes, spans, np.frombuffer(coordinates, complex).reshape(rows, count)
+    coordinates += np.full(count, np.nan, complex).tobytes()
+    return sizes, spans, np.frombuffer(coordinates, complex).reshape(-1, count)
 
 
 def _photos_of_labels(name: str, photos: Iterable[str], truth: Dataset) -> list[str]:
