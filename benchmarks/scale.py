@@ -123,7 +123,7 @@ def _records(bench: Bench, count: int, making: float) -> Rows:
     jobs |= {f"evaluate {path.suffix}": ["evaluate", path, "--truth", truth] for path in (results, exported / "h5.h5")}
     for name, words in (jobs | {"report": ["report", results, "-o", exported / "report.html"]}).items():
         os.sync()  # Or this command would pay for the last one's writes.
-        cost = run(FACELM, *words)
+        cost = run(FACELM, *words, repeats=2 if words[0] == "evaluate" else 1)  # The first reads labels from disk.
         yield f"{name}, {count} records", f"{cost}: {making / cost.seconds:.0f} times as fast as 2 jobs made them"
     shutil.rmtree(exported)
     shutil.rmtree(truth)
