@@ -140,9 +140,8 @@ def write_small_file(path: str, content: bytes) -> None:
     """Whole or not at all, like `replacing`, but with no lock or sync, which would take longer than the writing."""
     partial = f"{path.rpartition('/')[0]}/.facelm-{os.getpid()}-{threading.get_ident()}.partial"
     try:
-        with open(partial, "wb", buffering=0) as file:  # noqa: PTH123
-            while content:
-                content = content[file.write(content) :]
+        with open(partial, "wb") as file:  # noqa: PTH123
+            file.write(content)
         os.replace(partial, path)  # noqa: PTH105
     except OSError as error:
         Path(partial).unlink(missing_ok=True)

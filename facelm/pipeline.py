@@ -139,12 +139,15 @@ class Localizer:
         vote = voting.first_vote if refiner else voting.localize
 
         def attempt(frame: Frame) -> Estimate:
-            unplaced = Estimate(frame.to_image(self._mean), np.zeros(0))
-            estimate = vote(picture, frame, store, search, self.config.seed) if store else unplaced
+            if store:
+                estimate = vote(picture, frame, store, search, self.config.seed)
+            else:
+                estimate = Estimate(frame.to_image(self._mean), np.zeros(0))
             return approach(picture, estimate.shape, refiner) if refiner else estimate
 
-        # A detector has roughly found the roll, and a doubtful detection is not worth the time.
-        retries = search.retries if region.box else search.retries[: 2 * (region.chance > 0.5)]
+        retries = search.retries
+        if not region.box:  # A detector has roughly found the roll, and a doubtful detection is not worth the time.
+            retries = retries[:2] if region.chance > 0.5 else ()
         enough = GOOD_APPROACH if refiner else voting.GOOD_FIT
         estimate = best_attempt(attempt, self._frames(region), retries, self._mean, enough)
         return finish(picture, estimate.shape, refiner) if refiner else estimate
@@ -156,11 +159,10 @@ class Localizer:
         )
         if not (is_face or region.frame):
             return None
-        if refiner := self._refiner:
-            return finish(picture, approach(picture, estimate.shape, refiner).shape, refiner)._replace(
-                rhat=estimate.rhat
-            )
-        return estimate
+        if not self._refiner:
+            return estimate
+        approached = approach(picture, estimate.shape, self._refiner)
+        return finish(picture, approached.shape, self._refiner)._replace(rhat=estimate.rhat)
 
     def _presence(self, chance: Any, fit: float) -> Any:
         support = chance * (fit / _NEUTRAL_FIT) ** _FIT_POWER if self._refiner else chance

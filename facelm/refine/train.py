@@ -58,9 +58,9 @@ def train_refiner(
     backgrounds: Sequence[Array] = (),
 ) -> Refiner:
     """The faces held out show how much better training faces fit than new ones, and calibrate."""
-    layout = _layout(faces.with_mirrors())
     count = min(settings.samples, settings.samples_per_face * len(faces))
     training, held_out = faces.with_mirrors(), held_out.with_mirrors()
+    layout = _layout(training)
     samples = _Samples.of(make_copies(training, count, RECIPE, rng, backgrounds) * settings.starts, layout, rng)
     checks = _Samples.of(make_copies(held_out, 100 + count // 30, RECIPE, rng, backgrounds), layout, rng)
     stages: list[Stage] = []
