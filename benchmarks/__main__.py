@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import accuracy, scale, speed
 from benchmarks.measure import Bench
-from facelm.errors import FacelmError
+from facelm.core.errors import FacelmError
 
 _ALL = (
     accuracy.accuracy, accuracy.robustness, accuracy.profiles, accuracy.own_scheme, accuracy.samplers,

@@ -10,13 +10,13 @@ import facelm
 from benchmarks.dlib_peer import Dlib
 from benchmarks.measure import FACELM, TEST_SETS, Bench, Rows, run
 from benchmarks.peers import MeshToPoints, run_mediapipe, write_shapes
-from facelm.datasets import load_datasets
+from facelm.core.geometry import Array, Frame, box_frame, face_size, rotation, to_complex, to_xy
+from facelm.core.records import CONFIDENT_WITHIN
 from facelm.evaluation.metrics import mean_distances, normalising_lengths
-from facelm.files import find_images
-from facelm.formats.pts import format_pts
-from facelm.geometry import Array, Frame, box_frame, face_size, rotation, to_complex, to_xy
-from facelm.images import open_picture
-from facelm.records import CONFIDENT_WITHIN
+from facelm.io.datasets import load_datasets
+from facelm.io.files import find_images
+from facelm.io.labels.pts import format_pts
+from facelm.io.photos import open_picture
 
 
 def accuracy(bench: Bench) -> Rows:

@@ -10,21 +10,22 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+from facelm.api.train_stages import SVM_OVERSAMPLING
 
 import facelm
 from benchmarks.imm_figures import SAMPLE_SIZES, error_figure, sample_size_figure, summary, timing_table
-from facelm import artifacts
-from facelm.files import write_small_file, writing_text
-from facelm.geometry import Array
-from facelm.gibbs.localize import estimate_shape, run_chains, scale_reduction
-from facelm.gibbs.model import GibbsModel
-from facelm.gibbs.train import Samples, collect_samples, fit_model
-from facelm.gibbs.working_image import tables_of_photo
-from facelm.images import open_picture
-from facelm.progress import available_cores, show_messages
-from facelm.settings import Config, Loss
-from facelm.stages.training import SVM_OVERSAMPLING
-from facelm.stages.training_data import TrainingData
+from facelm.api.training_data import TrainingData
+from facelm.core.geometry import Array
+from facelm.core.settings import Config, Loss
+from facelm.io import artifacts
+from facelm.io.files import write_small_file, writing_text
+from facelm.io.photos import open_picture
+from facelm.methods.gibbs.localize import estimate_shape, run_chains, scale_reduction
+from facelm.methods.gibbs.model import GibbsModel
+from facelm.methods.gibbs.train import Samples, collect_samples, fit_model
+from facelm.methods.gibbs.working_image import tables_of_photo
+from facelm.runtime.messages import show_messages
+from facelm.runtime.threads import available_cores
 from facelm.training.faces import FaceSet
 
 log = logging.getLogger("facelm")
@@ -67,7 +68,7 @@ def cross_validate(data: TrainingData, folder: Path) -> Iterator[dict[str, Array
         if not path.exists():
             log.info("%s: fold %d", folder.name, person)
             others = samples().select(samples().origins != person)
-            model = fit_model(others, data.dataset.scheme.mean_shape, config.svm, data.rng())
+            model = fit_model(others, mean_shape(data.dataset.scheme), config.svm, data.rng())
             fits, buffer = [fit_photo(face.image, model, config) for face in own], io.BytesIO()
             columns = {name: [fit[name] for fit in fits] for name in fits[0]}
             np.savez(buffer, allow_pickle=False, truth=[face.shape for face in own], **columns)

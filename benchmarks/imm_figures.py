@@ -9,20 +9,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.measure import seconds
+from facelm.api.training_data import TrainingData
+from facelm.core.geometry import Array
+from facelm.core.settings import Config, Loss, SamplingSettings
 from facelm.evaluation.metrics import Normaliser, mean_distances, normalising_lengths
 from facelm.evaluation.plots import curves_figure
 from facelm.evaluation.scoring import FAILURE_THRESHOLD, Score
-from facelm.geometry import Array
-from facelm.gibbs.hog import DenseHog
-from facelm.gibbs.localize import localize
-from facelm.gibbs.model import GibbsModel
-from facelm.gibbs.sampler import Posterior
-from facelm.gibbs.tables import Tables, build_tables
-from facelm.gibbs.working_image import tables_of_photo
-from facelm.images import open_picture
-from facelm.progress import available_cores
-from facelm.settings import Config, Loss, SamplingSettings
-from facelm.stages.training_data import TrainingData
+from facelm.features.hog import DenseHog
+from facelm.io.photos import open_picture
+from facelm.methods.gibbs.localize import localize
+from facelm.methods.gibbs.model import GibbsModel
+from facelm.methods.gibbs.sampler import Posterior
+from facelm.methods.gibbs.tables import Tables, build_tables
+from facelm.methods.gibbs.working_image import tables_of_photo
+from facelm.runtime.threads import available_cores
 
 SAMPLE_SIZES = (2, 5, 10, 25, 50, 100, 150, 200, 300, 400)  # For each chain, after burn-in.
 CONVERGED = 1.2

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import cv2
 
-from facelm.artifacts import file_fingerprint
-from facelm.files import find_images
-from facelm.formats.boxes import read_boxes
-from facelm.matching import match_names
-from facelm.progress import single_threaded_blas
-from facelm.records import Box
+from facelm.core.records import Box
+from facelm.io.artifacts import file_fingerprint
+from facelm.io.boxes import read_boxes
+from facelm.io.files import find_images
+from facelm.io.matching import match_names
+from facelm.runtime.threads import single_threaded_blas
 
 ROOT = Path(__file__).parents[1]
 FACELM = Path(sys.executable).with_name("facelm")

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import ROOT, Bench
-from facelm.formats.jsonl import encode_record
-from facelm.formats.pts import read_pts
-from facelm.geometry import Array, Frame, fit_similarity, to_complex
-from facelm.images import read_header
-from facelm.records import Box, Face, Record
+from facelm.core.geometry import Array, Frame, fit_similarity, to_complex
+from facelm.core.records import Box, Face, Record
+from facelm.io.labels.pts import read_pts
+from facelm.io.photos import read_header
+from facelm.io.results.jsonl import encode_record
 
 _RIDGES = np.logspace(-3, 2, 11)
 

@@ -13,11 +13,11 @@ import cv2
 import facelm
 from benchmarks.imm_figures import sweep_seconds
 from benchmarks.measure import FACELM, ROOT, Bench, Rows, one_core, run, seconds
-from facelm import artifacts
-from facelm.formats.jsonl import encode_record
-from facelm.geometry import Frame
-from facelm.gibbs.tables import build_tables
-from facelm.images import open_picture
+from facelm.core.geometry import Frame
+from facelm.io import artifacts
+from facelm.io.photos import open_picture
+from facelm.io.results.jsonl import encode_record
+from facelm.methods.gibbs.tables import build_tables
 
 
 def batches(bench: Bench) -> Rows:

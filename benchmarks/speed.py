@@ -11,7 +11,7 @@ import facelm
 from benchmarks.dlib_peer import Dlib
 from benchmarks.measure import FACELM, ROOT, Bench, Rows, one_core, run, seconds
 from benchmarks.peers import run_mediapipe
-from facelm.images import open_picture
+from facelm.io.photos import open_picture
 
 DLIB_SCRIPT = (sys.executable, ROOT / "benchmarks/dlib_peer.py")
 

@@ -14,5 +14,4 @@ import facelm
 @options.output("The tables, such as tables.h5.")
 def command(**arguments: Any) -> None:
     """Gibbs sampling: store quad-tree sums for localize --tables."""
-    arguments["config"] = facelm.load_config(arguments["config"], detection={"min_face": arguments.pop("min_face")})
     options.exit_if(facelm.build_tables(options.with_stdin(arguments.pop("inputs")), **arguments))

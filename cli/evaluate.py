@@ -28,17 +28,18 @@ import facelm
 @options.overwrite
 @options.schemes
 @options.label_frame
+@click.option("--landmarks", is_flag=True, help="Also print the error of each landmark. JSON always has it.")
 @options.as_json
-def command(as_json: bool, **arguments: Any) -> None:
+def command(as_json: bool, landmarks: bool, **arguments: Any) -> None:
     """Score results against labelled faces.
 
     RESULTS are result files; "-" is stdin.
     """
-    from facelm.evaluation.scoring import format_scores
+    from facelm.evaluation.text import format_landmarks, format_scores
 
     scores = facelm.evaluate(**{name: value for name, value in arguments.items() if value is not None})
     if as_json:
         metric = {name: getattr(scores[0], name) for name in ("normaliser", "subset", "threshold")}
         click.echo(json.dumps({**metric, "results": [score.summary() for score in scores]}, indent=2))
     else:
-        click.echo(format_scores(scores))
+        click.echo(format_scores(scores) + (f"\n\n{format_landmarks(scores)}" if landmarks else ""))

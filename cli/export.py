@@ -12,14 +12,15 @@ import facelm
 @click.option(
     "-f",
     "--format",
-    type=click.Choice(["pts", "dlib", "coco", "cvat", "csv", "jsonl", "h5"], case_sensitive=False),
+    type=click.Choice(["pts", "dlib", "coco", "cvat", "tps", "csv", "jsonl", "h5"], case_sensitive=False),
     help="[default: by extension; .xml is dlib and .json is coco]",
 )
 @options.root
 @options.scheme
+@options.label_frame
 def command(**arguments: Any) -> None:
-    """Write results as .pts, dlib, COCO, CVAT or CSV.
+    """Write results or labels as .pts, dlib, COCO, CVAT, TPS or CSV.
 
-    RESULTS is a result file, or "-" for stdin.
+    RESULTS is a result or label file, a labelled folder, or "-" for stdin.
     """
     facelm.export(**arguments)

@@ -6,7 +6,7 @@ import click
 from facelm_cli import options
 
 import facelm
-from facelm.progress import printable
+from facelm.runtime.messages import printable
 
 
 @click.command("info")

@@ -10,12 +10,15 @@ from typing import Any
 
 import click
 
-from facelm.errors import FacelmError
-from facelm.progress import collect_rarely, printable, show_messages
+from facelm import __version__
+from facelm.core.errors import FacelmError
+from facelm.runtime.messages import printable, show_messages
+from facelm.runtime.threads import tune_own_process
 
 _COMMANDS = (
-    "localize", "draw", "report", "export", "evaluate", "info",
-    "train", "build-db", "train-weights", "train-refiner", "train-detector", "train-svm", "build-tables",
+    "localize", "filter", "crop", "draw", "report", "review", "export", "check", "evaluate", "info",
+    "train", "train-network", "train-detector", "train-polisher", "train-pose",
+    "build-db", "train-weights", "train-refiner", "train-svm", "build-tables",
 )  # fmt: skip
 
 
@@ -42,7 +45,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="facelm")
+@click.version_option(__version__, prog_name="facelm")
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
 def facelm(quiet: bool) -> None:
     """Find facial landmarks on a CPU. Start with: facelm localize PHOTOS"""
@@ -50,11 +53,11 @@ def facelm(quiet: bool) -> None:
 
 
 def main() -> None:
-    collect_rarely()
+    tune_own_process()
     # Ending by an exception lets a stage remove its partial file and stop its workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
     try:
         facelm()
     finally:

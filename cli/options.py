@@ -34,10 +34,20 @@ schemes = click.option(
 )
 label_frame = click.option(
     "--label-frame",
-    type=click.Choice(["shown", "stored"]),
-    help="For EXIF-rotated photos: whether the labels were made on the photo as shown, or on its stored pixels.",
+    type=click.Choice(["shown", "stored", "y-up"]),
+    help="If the labels do not tell: they are on the photo as shown, on its stored pixels, or have y from the bottom.",
 )
 backgrounds = click.option("--backgrounds", multiple=True, metavar="FOLDER", help="Photos without faces; may repeat.")
+method = click.option(
+    "--method", type=click.Choice(["network", "voting", "gibbs"]), help="Which to use, if the model has several."
+)
+covered = click.option(
+    "--covered", metavar="FILE", help="For a network: CSV with the columns image and covered_points."
+)
+network_data = together(
+    click.option("--scenes", metavar="FILE", help="For a network: CSV with a box for every face of its photos."),
+    click.option("--trunk", metavar="FILE", help="The pretrained trunk's .safetensors, or 'none'. [default: download]"),
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 training = together(click.argument("datasets", nargs=-1, required=True), schemes, label_frame, config)
 regions = together(
@@ -47,7 +57,7 @@ regions = together(
         "--min-face",
         type=click.IntRange(12),
         metavar="PIXELS",
-        help="[default: 48, or 1/32 of the longer side if more]",
+        help="[default: 24; less in small photos, more from 1.6 megapixels]",
     ),
 )
 

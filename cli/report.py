@@ -15,7 +15,7 @@ import facelm
 @options.scheme
 @options.label_frame
 def command(**arguments: Any) -> None:
-    """Write one HTML page for reviewing results.
+    """Write one HTML page about results.
 
     RESULTS is a result file, or "-" for stdin.
     """

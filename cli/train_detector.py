@@ -9,6 +9,8 @@ import facelm
 @click.command("train-detector")
 @options.training
 @options.backgrounds
+@click.option("--network", is_flag=True, help="A network, not visual-word votes; needs PyTorch.")
+@options.network_data
 @options.output("The detector, such as detector.h5.")
 def command(**arguments: Any) -> None:
     """Train a face detector.

@@ -13,7 +13,7 @@ from PIL import Image
 from skimage import data
 
 import facelm
-from facelm.formats.pts import format_pts
+from facelm.io.labels.pts import format_pts
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

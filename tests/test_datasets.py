@@ -10,11 +10,11 @@ from test_images import save_turned
 
 import facelm
 from facelm import FacelmError
-from facelm.datasets import check_photos, load_datasets
-from facelm.formats.boxes import read_boxes
-from facelm.formats.pts import format_pts, read_pts
-from facelm.geometry import to_xy
-from facelm.matching import match_names
+from facelm.core.geometry import to_xy
+from facelm.io.boxes import read_boxes
+from facelm.io.datasets import check_photos, load_datasets
+from facelm.io.labels.pts import format_pts, read_pts
+from facelm.io.matching import match_names
 
 BOXES = "image,x0,y0,x1,y1\na b.jpg,1.5,2,30,40\n"
 

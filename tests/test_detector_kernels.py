@@ -2,10 +2,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from facelm.detect.proposals import VIEW_ROLLS, VIEWS, WINDOW, Candidates, VoteTables, level_peaks
-from facelm.detect.scenes import Scene
-from facelm.detect.train_votes import _adagrad
-from facelm.geometry import Frame
+from facelm.core.geometry import Frame
+from facelm.methods.detect.proposals import VIEW_ROLLS, VIEWS, WINDOW, Candidates, VoteTables, level_peaks
+from facelm.methods.detect.scenes import Scene
+from facelm.methods.detect.train_votes import _adagrad
 
 RNG = np.random.default_rng(0)
 PLACES = np.arange(WINDOW**2)

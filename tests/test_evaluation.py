@@ -7,9 +7,9 @@ from conftest import run
 from PIL import Image
 
 import facelm
-from facelm.datasets import load_datasets
-from facelm.formats.jsonl import encode_record
-from facelm.geometry import face_size
+from facelm.core.geometry import face_size
+from facelm.io.datasets import load_datasets
+from facelm.io.results.jsonl import encode_record
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import facelm
-from facelm.artifacts import Header
-from facelm.datasets import load_datasets
-from facelm.formats.jsonl import encode_record
-from facelm.formats.results import write_results
-from facelm.schemes import Scheme
+from facelm.core.schemes import Scheme
+from facelm.io.artifacts import Header
+from facelm.io.datasets import load_datasets
+from facelm.io.results.files import write_results
+from facelm.io.results.jsonl import encode_record
 
 ODD_NAMES = ["=1+1.jpg", "<script>alert(1)<.jpg", 'a,"b" &\'é.jpg', "x/same.jpg", "y/same.jpg", "y/same.png"]
 

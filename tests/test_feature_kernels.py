@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from facelm import simd
+from facelm.core.geometry import Frame
+from facelm.core.picture import Picture
 from facelm.features import sift
+from facelm.features.hog import EPSILON, DenseHog
 from facelm.features.vocabulary import train_vocabulary
-from facelm.geometry import Frame
-from facelm.gibbs.hog import EPSILON, DenseHog
-from facelm.network import Linear
-from facelm.picture import Picture
+from facelm.runtime import simd
+from facelm.runtime.dense import Linear
 from facelm.training.augment import _invert_rows
 from facelm.training.fitting import _adam_step, fit_logistic, fit_network
 

@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facelm.formats.toml import builtin_schemes
-from facelm.geometry import Frame, aligned, face_size, fit_similarity, procrustes_mean, rotation
-from facelm.gibbs.train import assign_poses
-from facelm.picture import Picture
-from facelm.pose import Head
+from facelm.core.geometry import Frame, aligned, face_size, fit_similarity, procrustes_mean, rotation
+from facelm.core.head import Head
+from facelm.core.picture import Picture
+from facelm.io.toml import builtin_schemes
+from facelm.methods.gibbs.train import assign_poses
 
 SCHEME = builtin_schemes()["ibug68"]
-MEAN = SCHEME.mean_shape
+MEAN = mean_shape(SCHEME)
 frames = st.builds(
     Frame, st.complex_numbers(max_magnitude=1000), st.complex_numbers(min_magnitude=1, max_magnitude=500)
 )
@@ -37,7 +37,7 @@ def test_the_procrustes_mean_has_unit_size_and_the_common_shape():
 @pytest.mark.parametrize("name", ["ibug68", "imm58"])
 def test_mirror_maps_fit_the_mean_shapes(name):
     scheme = builtin_schemes()[name]
-    assert np.allclose(-scheme.mean_shape[scheme.mirror_order].conj(), scheme.mean_shape, atol=2e-3)
+    assert np.allclose(-mean_shape(scheme)[scheme.mirror_order].conj(), mean_shape(scheme), atol=2e-3)
 
 
 def test_a_profile_is_completed_and_its_far_side_hidden():

@@ -8,16 +8,16 @@ import pytest
 from scipy import ndimage, special, stats
 from sklearn.svm import LinearSVC
 
-from facelm.formats.toml import builtin_schemes
-from facelm.geometry import Frame, to_xy
-from facelm.gibbs.factors import QUADRATURE, quadrant_masses
-from facelm.gibbs.localize import Chains, estimate_shape, scale_reduction
-from facelm.gibbs.model import ShapeModel
-from facelm.gibbs.sampler import Posterior
-from facelm.gibbs.shapes import fit_shape_model
-from facelm.gibbs.svm import calibrate, fit_svm
-from facelm.gibbs.tables import CODE_UNIT, FLOOR_CODE, Tables, _encode_softmax, sum_quadrants, tree_levels
-from facelm.settings import SamplingSettings, SvmSettings
+from facelm.core.geometry import Frame, to_xy
+from facelm.core.settings import SamplingSettings, SvmSettings
+from facelm.io.toml import builtin_schemes
+from facelm.methods.gibbs.factors import QUADRATURE, quadrant_masses
+from facelm.methods.gibbs.localize import Chains, estimate_shape, scale_reduction
+from facelm.methods.gibbs.model import ShapeModel
+from facelm.methods.gibbs.sampler import Posterior
+from facelm.methods.gibbs.shapes import fit_shape_model
+from facelm.methods.gibbs.svm import calibrate, fit_svm
+from facelm.methods.gibbs.tables import CODE_UNIT, FLOOR_CODE, Tables, _encode_softmax, sum_quadrants, tree_levels
 
 WIDTH, HEIGHT, DRAWS = 32, 32, 100_000
 ANCHORS = np.array([3 + 2j, 23 + 4j, 6 + 18j])  # Held in place by their unaries, around landmark 0.
@@ -175,7 +175,7 @@ def test_the_svm_is_liblinears_and_its_outputs_are_calibrated():
 
 
 def test_shape_models_use_enclosing_triangles_and_rules_that_hold():
-    mean = builtin_schemes()["imm58"].mean_shape
+    mean = mean_shape(builtin_schemes()["imm58"])
     shapes = 100 * mean + rng().normal(0, 1, (60, 58, 2)) @ [1, 1j]
     model = fit_shape_model(shapes, SvmSettings(), rng())
     assert (model.basis_counts[6], model.basis_counts[52]) == (6, 1)  # The chin is on the hull; the nose is not.
@@ -199,7 +199,7 @@ def test_rhat_is_brooks_and_gelmans():
 
 
 def test_chains_on_other_faces_or_in_other_poses_are_left_out():
-    shape = 100 * builtin_schemes()["imm58"].mean_shape
+    shape = 100 * mean_shape(builtin_schemes()["imm58"])
     shapes = np.array([shape, shape + 1, shape + 300, shape + 2])[:, None].repeat(3, axis=1)
     chains = Chains(np.array([0, 0, 0, 1]), shapes, np.array([-1.0, -2, -2, -2])[:, None].repeat(3, axis=1))
     assert np.allclose(estimate_shape(chains.agreeing(), "l2"), shape + 0.5)

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import facelm
-from facelm.geometry import Frame, face_size
-from facelm.images import open_picture
+from facelm.core.geometry import Frame, face_size
+from facelm.io.photos import open_picture
 
 TO_STORED = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # For each EXIF orientation, Pillow's inverse transposition.
 

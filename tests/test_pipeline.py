@@ -13,8 +13,8 @@ from PIL import Image
 from skimage import data
 
 import facelm
-from facelm.geometry import Frame, face_size, rotation
-from facelm.picture import Picture
+from facelm.core.geometry import Frame, face_size, rotation
+from facelm.core.picture import Picture
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 

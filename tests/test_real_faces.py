@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import facelm
-from facelm.datasets import check_photos, load_datasets
+from facelm.io.datasets import check_photos, load_datasets
 
 TUNING_PEOPLE = ("01", "02", "03", "04", "06", "07", "08", "09")
 

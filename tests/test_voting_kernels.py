@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from facelm import artifacts
-from facelm.geometry import face_size
-from facelm.retrieval import Query, retrieve_exemplars
-from facelm.settings import SearchSettings, WeightSettings
-from facelm.voting.consensus import RESPONSE_FLOOR, consensus_of_exemplars, score_hypotheses, strongest_peaks
-from facelm.voting.localize import cast_votes
-from facelm.voting.weights import exemplar_weights, neighbour_table
+from facelm.core.geometry import face_size
+from facelm.core.settings import SearchSettings, WeightSettings
+from facelm.features.retrieval import Query, retrieve_exemplars
+from facelm.io import artifacts
+from facelm.methods.voting.consensus import RESPONSE_FLOOR, consensus_of_exemplars, score_hypotheses, strongest_peaks
+from facelm.methods.voting.localize import cast_votes
+from facelm.methods.voting.weights import exemplar_weights, neighbour_table
 
 
 @pytest.fixture(scope="module")

@@ -1,66 +1,125 @@
 """Workers on a Dask cluster whose machines share a file system."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import pickle
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from itertools import islice
 from threading import Lock
+from typing import Any
 from uuid import uuid4
 
 from facelm.batch.job import Job, Processor, Task
-from facelm.batch.ordering import Pending
-from facelm.errors import FacelmError
-from facelm.records import Record
+from facelm.batch.ordering import Work
+from facelm.core.errors import FacelmError
+from facelm.core.records import Record
+from facelm.io.files import is_video
 
 log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
+_PATIENCE_SECONDS = 60  # With no worker, before the run gives up.
+_FRAMES_A_MESSAGE = 100
 _loaded: dict[tuple[object, ...], Processor] = {}
 _loading = Lock()
 
 
 @contextmanager
-def cluster_workers(job: Job, address: str) -> Iterator[tuple[Callable[[Task], Pending], int]]:
-    """Gives the function that submits a task, and the cluster's threads. Dask reruns what a dead worker held."""
-    try:
-        from distributed import Client, KilledWorker
-        from distributed.client import FutureCancelledError
-    except ImportError:
-        raise FacelmError("--scheduler needs Dask: pip install 'facelm[dask]'") from None
+def cluster_workers(job: Job, address: str) -> Iterator[tuple[Work, int]]:
+    """Gives the function that does a task, and how many threads should call it. Dask reruns what a dead worker held."""
+    if not find_spec("distributed"):
+        raise FacelmError("--scheduler needs Dask: pip install 'facelm[dask]'")
+    from distributed import Client
+
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
         raise FacelmError(f"{address}: no Dask scheduler answers there") from None
-
-    def submit(task: Task) -> Pending:
-        future = client.submit(_Call(job, task), key=f"localize-{uuid4().hex}")
-
-        def wait() -> Record:
-            try:
-                return future.result()
-            except KilledWorker:
-                return job.failure(task, "workers crashed on this photo, again and again")
-            except (FutureCancelledError, OSError):
-                raise FacelmError(f"{address}: lost the scheduler; --resume continues a run with -o") from None
-
-        return wait
-
     with client:
+        cluster = _Cluster(client, job, address)
         if not client.nthreads():
-            log.info("waiting for a worker to join %s", address)
+            log.warning("waiting for a worker to join %s", address)
             client.wait_for_workers(1)
-        yield submit, sum(client.nthreads().values())
+        lacking = [worker for worker, found in client.run(find_spec, "facelm").items() if found is None]
+        if lacking:
+            raise FacelmError(f"{address}: the worker {lacking[0]} lacks facelm; install it there")
+        yield cluster.work, 8 + 4 * sum(client.nthreads().values())
+
+
+class _Cluster:
+    def __init__(self, client: Any, job: Job, address: str) -> None:
+        self._client, self._job, self._address = client, job, address
+        self._deserted: float | None = None  # Since when there has been no worker.
+        self._watching = Lock()
+
+    def work(self, task: Task) -> Iterator[Record]:
+        from distributed import KilledWorker, Queue
+        from distributed.client import FutureCancelledError
+
+        key, done = f"localize-{uuid4().hex}", 0
+        try:
+            queue = Queue(key, client=self._client) if is_video(task.image) else None
+            # The call travels as bytes, so that a scheduler or a worker without facelm fails plainly, or not at all.
+            future = self._client.submit(_call_from_bytes(), pickle.dumps(_Call(self._job, task, key)), key=key)
+            while True:
+                finished = self._wait(future)
+                for first, records in map(pickle.loads, queue.get(batch=True) if queue else ()):
+                    yield from records[max(0, done - first) :]  # A task that Dask reruns begins again.
+                    done = max(done, first + len(records))
+                if finished:
+                    break
+            if queue:
+                queue.close()
+            yield from pickle.loads(future.result())
+        except KilledWorker:
+            yield self._job.failure(task, "workers crashed on this file, again and again")
+        except ImportError as error:
+            raise FacelmError(f"{self._address}: a worker lacks facelm or what it needs: {error}") from None
+        except (FutureCancelledError, OSError):
+            raise FacelmError(f"{self._address}: lost the scheduler; run again to continue a run with -o") from None
+
+    def _wait(self, future: Any) -> bool:
+        """Whether it ends within a second."""
+        with suppress(TimeoutError):
+            future.exception(timeout=1)
+            return True
+        with self._watching:
+            if self._client.nthreads():
+                self._deserted = None
+            elif self._deserted is None:
+                self._deserted = time.monotonic()
+                log.warning("%s has no worker left; waiting %d s for one", self._address, _PATIENCE_SECONDS)
+            elif time.monotonic() > self._deserted + _PATIENCE_SECONDS:
+                raise FacelmError(
+                    f"{self._address}: no worker is left; start one, and run again to continue a run with -o"
+                )
+        return False
+
+
+def _call_from_bytes() -> Any:
+    """A local function is pickled whole, and needs no import of facelm to be unpickled."""
+    return lambda call: pickle.loads(call)()
 
 
 class _Call:
-    """One photo's work. Dask would take plain arguments apart in search of its own keys."""
+    """One input's work. A video's records go through a queue as they come, so that no machine holds them all."""
 
-    def __init__(self, job: Job, task: Task) -> None:
-        self._job, self._task = job, task
+    def __init__(self, job: Job, task: Task, queue: str) -> None:
+        self._job, self._task, self._queue = job, task, queue
 
-    def __call__(self) -> Record:
+    def __call__(self) -> bytes:
         key = self._job.run, self._job.folder, self._job.tables
         with _loading:
             if key not in _loaded:
                 _loaded.clear()
                 _loaded[key] = Processor(self._job)
-            process = _loaded[key]
-        return process(self._task)
+            records = _loaded[key](self._task)
+        if is_video(self._task.image):
+            from distributed import Queue
+
+            queue, first = Queue(self._queue), 0
+            while some := list(islice(records, _FRAMES_A_MESSAGE)):
+                queue.put(pickle.dumps((first, some)))
+                first += len(some)
+        return pickle.dumps(list(records))

@@ -1,19 +1,22 @@
-"""A run's description, and the one function that turns a photo into a record wherever it runs."""
+"""A run's description, and the one function that turns a photo or a video into records wherever it runs."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from facelm.artifacts import fingerprint
-from facelm.errors import FacelmError
-from facelm.model_files import ModelFiles
-from facelm.records import Box, Face, Record
-from facelm.settings import Config
+from facelm.core.errors import FacelmError
+from facelm.core.records import Box, Face, Record
+from facelm.core.settings import Config
+from facelm.io.artifacts import fingerprint
+from facelm.io.files import file_fingerprint, is_video
+from facelm.pipeline.model import ModelFiles
 
 if TYPE_CHECKING:
-    from facelm.formats.stored_tables import StoredTables
+    from facelm.core.picture import Picture
+    from facelm.io.quad_trees import StoredTables
 
 
 class Task(NamedTuple):
@@ -29,59 +32,108 @@ class Job:
     with_boxes: bool
     tables: Path | None
     folder: str  # What relative photo paths start from.
+    every: int = 1  # Of a video's frames.
 
     @cached_property
     def run(self) -> str:
         """Whatever decides a photo's record, besides the photo and its boxes."""
-        return fingerprint([self.model.fingerprint, self.with_boxes, self.settings])
+        return fingerprint([self.model.fingerprint, self.with_boxes, self.settings, self.every])
 
     @property
     def settings(self) -> dict[str, Any]:
         return self.config.recorded("search", "sampling", "detection")
 
     def failure(self, task: Task, cause: str) -> Record:
-        location = self.locate(task)
-        return Record(task.image, "error", error=f"{task.image}: {cause.removeprefix(f'{location}: ')}", run=self.run)
+        message = f"{task.image}: {cause.removeprefix(f'{self.locate(task.image)}: ')}"
+        return Record(task.image, "error", error=message, run=self.run)
 
-    def locate(self, task: Task) -> str:
-        return os.path.join(self.folder, task.image)  # noqa: PTH118
+    def locate(self, image: str) -> str:
+        return os.path.join(self.folder, image)
 
 
 class Processor:
     """A job's model, loaded. The heavy imports wait until here, so that a run's parent process skips them."""
 
     def __init__(self, job: Job, threads: int = 1) -> None:
-        from facelm.formats.stored_tables import StoredTables
-        from facelm.pipeline import Localizer
+        from facelm.pipeline.chain import Chain
 
-        self._job = job
-        self._localizer = Localizer(job.model, config=job.config, threads=threads)
-        self._stored = StoredTables(job.tables) if job.tables else None
-        job.model.check_unchanged()
+        self._job, self._chain, self._stored = job, Chain.of(job.model, job.config, threads), None
+        if job.tables:
+            from facelm.io.quad_trees import StoredTables
 
-    def __call__(self, task: Task) -> Record:
-        if task.refusal:
-            return self._job.failure(task, task.refusal)
+            self._stored = StoredTables(job.tables)
+
+    def __call__(self, task: Task) -> Iterator[Record]:
         try:
-            width, height, faces = self._sample_stored(task, self._stored) if self._stored else self._localize(task)
+            if task.refusal:
+                raise FacelmError(task.refusal)
+            if self._stored:
+                yield self._sample_stored(task, self._stored)
+            elif is_video(task.image):
+                yield from self._track(task)
+            else:
+                yield self._localize(task)
         except FacelmError as error:
-            return self._job.failure(task, str(error))
+            yield self._job.failure(task, str(error))
         except Exception as error:  # One odd photo must not end a long run.
-            return self._job.failure(task, getattr(error, "strerror", None) or " ".join(repr(error).split()))
-        return Record(task.image, "ok" if faces else "no_face", width, height, faces, run=self._job.run)
+            yield self._job.failure(task, getattr(error, "strerror", None) or " ".join(repr(error).split()))
 
-    def _localize(self, task: Task) -> tuple[int, int, tuple[Face, ...]]:
-        picture = self._localizer.open(self._job.locate(task))
-        faces = self._localizer.faces(picture, self._localizer.regions(picture, task.boxes))
+    def _localize(self, task: Task) -> Record:
+        from facelm.io.photos import open_picture
+
+        location = self._job.locate(task.image)
+        picture = open_picture(location, colour=self._chain.colour)
+        content = file_fingerprint(location)
+        faces = self._chain.faces(picture, self._chain.regions(picture, task.boxes))
         picture.verify()
-        return picture.width, picture.height, faces
+        return self._record(task, picture, faces, content)
 
-    def _sample_stored(self, task: Task, stored: "StoredTables") -> tuple[int, int, tuple[Face, ...]]:
-        from facelm.picture import Picture
+    def _track(self, task: Task) -> Iterator[Record]:
+        from facelm.core.picture import Picture
+        from facelm.io.video import read_frames
+        from facelm.pipeline.tracking import Following
 
-        location = self._job.locate(task)
+        if task.boxes is not None:
+            raise FacelmError("boxes are for photos, and this is a video")
+        location, following = self._job.locate(task.image), Following(self._chain)
+        content = file_fingerprint(location)
+        for frame in read_frames(location):
+            if frame.number % self._job.every == 0:
+                picture = Picture.of(frame.pixels())
+                yield self._record(task, picture, following(picture, frame.time), content, frame.number, frame.time)
+
+    def _sample_stored(self, task: Task, stored: "StoredTables") -> Record:
+        from facelm.core.picture import Picture
+        from facelm.io.photos import open_picture
+
+        location = self._job.locate(task.image)
         photo = stored.find(task.image, location)
-        _, _, width, height = stored.entries[photo]
-        # Only a refiner needs the pixels.
-        picture = Picture(width, height, lambda wanted: self._localizer.open(location).decode(wanted))
-        return width, height, self._localizer.faces(picture, stored.regions(photo), partial(stored.tables, photo))
+        _, content, width, height = stored.entries[photo]
+        if os.path.exists(location) or len(self._chain.fitters) > 1:
+            picture = open_picture(location, colour=True)
+        else:
+            picture = Picture.absent(width, height)
+        return self._record(task, picture, self._chain.faces(picture, stored.regions(photo)), content)
+
+    def _record(
+        self,
+        task: Task,
+        picture: "Picture",
+        faces: tuple[Face, ...],
+        content: str,
+        frame: int | None = None,
+        time: float | None = None,
+    ) -> Record:
+        size = picture.width, picture.height
+        return Record(
+            task.image,
+            "ok" if faces else "no_face",
+            *size,
+            faces,
+            "",
+            self._job.run,
+            content,
+            frame,
+            time,
+            picture.orientation,
+        )

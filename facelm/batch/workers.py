@@ -1,24 +1,27 @@
-"""Worker processes on this machine. Each has one photo at a time, so a crash is pinned on that photo alone.
+"""Worker processes on this machine. Each has one input at a time, so a crash is pinned on that input alone.
 
 They are fresh interpreters: forking is unsafe after faiss or OpenCV have run, and multiprocessing's spawn would
-run the user's script again. A worker ends when its connection closes, so none outlives a killed parent.
+run the user's script again. A worker ends when its pipes close, so none outlives a killed parent.
 """
 
 import logging
 import os
+import pickle
+import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe
+from itertools import islice
 from queue import LifoQueue
+from typing import IO, Any
 
 from facelm.batch.job import Job, Processor, Task
-from facelm.batch.ordering import Pending
-from facelm.errors import FacelmError
-from facelm.progress import collect_rarely, show_messages
-from facelm.records import Record
+from facelm.batch.ordering import Work
+from facelm.core.errors import FacelmError
+from facelm.core.records import Record
+from facelm.runtime.messages import show_messages
+from facelm.runtime.threads import tune_own_process
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
@@ -31,86 +34,105 @@ class _Worker:
         self._job, self._speaks, self._closed = job, speaks, False
         self._process: subprocess.Popen[bytes] | None = None
 
-    def __call__(self, task: Task) -> Record:
+    def __call__(self, task: Task) -> Iterator[Record]:
+        done = 0
         for _ in range(_ATTEMPTS):
             try:
-                if self._process is None:
-                    self._start()
-                self._connection.send(task)
-                answer = self._connection.recv()
-            except (EOFError, ConnectionError):
+                # A second attempt gives the same records, so those that have been passed on are skipped.
+                for record in islice(self._answers(task), done, None):
+                    done += 1
+                    yield record
+                return
+            except (EOFError, OSError, pickle.UnpicklingError):
                 self._stop()
-                continue
-            if isinstance(answer, FacelmError):
-                raise answer
-            return answer
-        return self._job.failure(task, "the worker crashed on this photo, twice")
+        yield self._job.failure(task, "the worker crashed on this file, twice")
 
     def close(self) -> None:
         self._closed = True
         self._stop()
 
-    def _start(self) -> None:
+    def _answers(self, task: Task) -> Iterator[Record]:
+        process = self._process or self._start()
+        assert process.stdin and process.stdout
+        _send(task, process.stdin)
+        while answer := pickle.load(process.stdout):
+            if isinstance(answer, FacelmError):
+                raise answer
+            yield answer
+
+    def _start(self) -> "subprocess.Popen[bytes]":
         if self._closed:
             raise EOFError
-        self._connection, theirs = Pipe()
-        with theirs:
-            # -P keeps the working folder, which may be full of strangers' files, off the import path.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "facelm.batch.workers", str(theirs.fileno())],
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                process_group=0,  # Ctrl-C is for the parent.
-            )
-        self._connection.send((self._job, self._speaks))
+        # -P keeps the working folder, which may be full of strangers' files, off the import path.
+        self._process = process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "facelm.batch.workers"],
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Ctrl-C is for the parent.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        assert process.stdin
+        _send((self._job, self._speaks), process.stdin)
+        return process
 
     def _stop(self) -> None:
         process, self._process = self._process, None
         if process:
             process.kill()
             process.wait()
+            with suppress(OSError):
+                assert process.stdin
+                process.stdin.close()
 
 
 @contextmanager
-def local_workers(job: Job, count: int) -> Iterator[Callable[[Task], Pending]]:
-    """Gives the function that submits a task. A worker starts when it first gets one."""
+def local_workers(job: Job, count: int) -> Iterator[tuple[Work, int]]:
+    """Gives the function that does a task, and how many threads should call it. A worker starts when first needed."""
     verbose = logging.getLogger("facelm").isEnabledFor(logging.INFO)
     workers = [_Worker(job, verbose and number == count - 1) for number in range(count)]
     idle: LifoQueue[_Worker] = LifoQueue()
     for worker in workers:
         idle.put(worker)
 
-    def run(task: Task) -> Record:
+    def work(task: Task) -> Iterator[Record]:
         worker = idle.get()
         try:
-            return worker(task)
+            yield from worker(task)
         finally:
             idle.put(worker)
 
-    threads = ThreadPoolExecutor(count)
     try:
-        yield lambda task: threads.submit(run, task).result
+        yield work, count
     finally:
-        threads.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.close()
 
 
-def _serve(connection: Connection) -> None:
-    collect_rarely()
-    job, speaks = connection.recv()
+def _send(message: Any, pipe: IO[bytes]) -> None:
+    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
+
+
+def _serve(tasks: IO[bytes], answers: IO[bytes]) -> None:
+    tune_own_process()
+    job, speaks = pickle.load(tasks)
     show_messages(speaks)
     try:
         process = Processor(job)
     except FacelmError as error:
-        while connection.recv():
-            connection.send(error)
+        while pickle.load(tasks):
+            _send(error, answers)
     while True:
-        connection.send(process(connection.recv()))
+        for record in process(pickle.load(tasks)):
+            _send(record, answers)
+        _send(None, answers)
 
 
 if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Whatever a library prints must not get among the records.
+    with suppress(EOFError, OSError), os.fdopen(os.dup(1), "wb") as own_pipe:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        _serve(sys.stdin.buffer, own_pipe)

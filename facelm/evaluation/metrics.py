@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from facelm.geometry import Array, bounding_box, box_frame, face_size
-from facelm.schemes import Scheme
+from facelm.core.geometry import Array, bounding_box, box_frame, face_size
+from facelm.core.schemes import Scheme
 
 Normaliser = Literal["eye-corners", "pupils", "face-size"]
 # A result is a labelled face if its centre is within so many face sizes, and its size within this factor.
@@ -48,3 +48,15 @@ def assign_faces(pairs: Array, distances: Array, count: int) -> Array:
 def area_under_curve(errors: Array, threshold: float) -> float:
     """The mean height of the cumulative error curve from 0 to the threshold. A missed face has infinite error."""
     return float((1 - errors / threshold).clip(0).mean())
+
+
+def rank_correlation(one: Array, other: Array) -> float | None:
+    """Spearman's, with ties sharing their rank. None if either does not vary."""
+
+    def ranks(values: Array) -> Array:
+        ordered = np.sort(values)
+        return ordered.searchsorted(values) + ordered.searchsorted(values, "right")
+
+    if len(one) < 3 or not (np.ptp(one) and np.ptp(other)):
+        return None
+    return round(float(np.corrcoef(ranks(one), ranks(other))[0, 1]), 3)

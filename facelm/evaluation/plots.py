@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from facelm.errors import FacelmError
+from facelm.core.errors import FacelmError
 from facelm.evaluation.scoring import Score
-from facelm.files import PathLike, split_suffix
-from facelm.formats.pictures import MARK
-from facelm.progress import printable
+from facelm.io.drawn import MARK
+from facelm.io.files import PathLike, split_suffix
+from facelm.runtime.messages import printable
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 

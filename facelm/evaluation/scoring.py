@@ -2,14 +2,16 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from facelm.datasets import Dataset, LabelFrame, in_shown_frame, upright_shape
-from facelm.errors import FacelmError
+from facelm.core.errors import FacelmError
+from facelm.core.geometry import Array, bounding_box, box_frame, to_xy
+from facelm.core.records import Annotation, Box, LabelFrame, Record
 from facelm.evaluation.metrics import (
     Normaliser,
     area_under_curve,
@@ -17,13 +19,13 @@ from facelm.evaluation.metrics import (
     is_same_face,
     mean_distances,
     normalising_lengths,
+    rank_correlation,
 )
-from facelm.files import absolute
-from facelm.geometry import Array, bounding_box, box_frame
-from facelm.images import read_header
-from facelm.matching import match_names
-from facelm.progress import printable
-from facelm.records import Box, Record
+from facelm.io.datasets import Dataset, upright_shape
+from facelm.io.files import file_fingerprint
+from facelm.io.labels.frames import in_shown_frame
+from facelm.io.matching import match_names
+from facelm.io.photos import read_info
 
 log = logging.getLogger(__name__)
 FAILURE_THRESHOLD = 8.0
@@ -39,7 +41,10 @@ class Score:
     subset: str
     threshold: float
     errors: Array
-    shapes: Array  # (N, L) The result for each labelled face; NaN if missed.
+    points: Array  # (N, L, 2) The result for each labelled face; NaN if missed.
+    point_errors: dict[str, float | None]  # For each landmark, by name: the mean over the faces found.
+    scores: Array  # (N,) Those results' scores.
+    best_errors: Array  # For each photo with one label: the error of its best-scored result, wherever that is.
     photos: int  # Labelled photos that have a record.
     extra_faces: int  # Results on those photos that are no labelled face, nor a known other one.
 
@@ -56,6 +61,8 @@ class Score:
             "auc": round(area_under_curve(self.errors, self.threshold), 4),
             "photos": self.photos,
             "extra_faces": self.extra_faces,
+            "rank_correlation": rank_correlation(-self.scores[np.isfinite(self.errors)], found),
+            "landmarks": self.point_errors,
         }
 
 
@@ -64,6 +71,20 @@ class Metric:
     normaliser: Normaliser | None = None  # Unset: the outer eye corners if all faces have them, else the face size.
     subset: str = "all"
     threshold: float = FAILURE_THRESHOLD
+
+
+class _Photo(NamedTuple):
+    size: tuple[int, int]
+    content: str
+    rows: range  # Of its faces, among all.
+
+
+class _Gathered(NamedTuple):
+    """All that scoring keeps of the results. The last row is NaN, for a miss."""
+
+    photos: dict[str, _Photo]
+    shapes: Array
+    scores: list[float]
 
 
 def score_records(
@@ -75,22 +96,43 @@ def score_records(
     label_frame: LabelFrame | None = None,
     other_faces: Mapping[str, Sequence[Box]] | None = None,
 ) -> Score:
-    labels, points = truth.shapes, _subset(truth, metric.subset)
-    normaliser, lengths = _normaliser(truth, labels, metric.normaliser)
-    sizes, spans, found = _gather(name, records, labels.shape[1])
-    photo_of = _photos_of_labels(name, sizes, truth)
-    ranges = [spans[photo] if photo else range(0) for photo in photo_of]
-    assigned = _assign(found, labels, ranges)
-    shapes = found[assigned]
-    errors = np.where(assigned < 0, np.inf, 100 * mean_distances(shapes[:, points], labels[:, points]) / lengths)
-    for face in np.flatnonzero(np.isnan(labels[:, points]).all(1)):
-        raise FacelmError(f"{truth.annotations[face].source}: labels no point of the subset {metric.subset}")
-    _check_failures(name, truth, [sizes.get(photo) for photo in photo_of], errors > FAILURE_THRESHOLD, label_frame)
+    gathered = _gather(name, records, len(truth.scheme))
+    photo_of = _photos_of_labels(name, gathered.photos, truth.annotations)
+    score, assigned = _score(name, gathered, photo_of, truth, metric)
+    if (
+        moved := _check_failures(name, truth, gathered, photo_of, score.errors > FAILURE_THRESHOLD, label_frame)
+    ) is not truth:
+        score, assigned = _score(name, gathered, photo_of, moved, metric)
     photos, taken = set(photo_of) - {""}, set(assigned.tolist())
-    extra = [(photo, face) for photo in photos for face in spans[photo] if face not in taken]
-    if other_faces:
-        extra = _not_among(extra, found, match_names(photos, other_faces).names, other_faces)
-    return Score(name, normaliser, metric.subset, metric.threshold, errors, shapes, len(photos), len(extra))
+    extra = [(photo, face) for photo in photos for face in gathered.photos[photo].rows if face not in taken]
+    set_aside: dict[str, list[Box]] = {}
+    for face in truth.set_aside:
+        set_aside.setdefault(os.path.abspath(face.image), []).append(tuple(bounding_box(face.shape).tolist()))
+    for others in filter(None, (other_faces, set_aside)):
+        extra = _not_among(extra, gathered.shapes, match_names(photos, others).names, others)
+    return replace(score, photos=len(photos), extra_faces=len(extra))
+
+
+def _score(name: str, gathered: _Gathered, photo_of: list[str], truth: Dataset, metric: Metric) -> tuple[Score, Array]:
+    """Also returns each label's row among the results, or -1."""
+    labels, points = truth.shapes, _subset(truth, metric.subset)
+    if len(unlabelled := np.flatnonzero(np.isnan(labels[:, points]).all(1))):
+        raise FacelmError(f"{truth.annotations[unlabelled[0]].source}: labels no point of the subset {metric.subset}")
+    normaliser, lengths = _normaliser(truth, labels, metric.normaliser)
+    ranges = [gathered.photos[photo].rows if photo else range(0) for photo in photo_of]
+    assigned = _assign(gathered.shapes, labels, ranges)
+    shapes = gathered.shapes[assigned]
+    distances = 100 * abs(shapes - labels) / lengths[:, None]
+    errors = np.where(assigned < 0, np.inf, mean_distances(distances[:, points], np.zeros(1)))
+    counts = (~np.isnan(distances)).sum(0)
+    means = (np.nansum(distances, axis=0) / counts.clip(1)).round(4).tolist()
+    point_errors = {point: mean if count else None for point, mean, count in zip(truth.scheme.points, means, counts)}
+    labels_on = Counter(photo_of)
+    alone = [number for number, photo in enumerate(photo_of) if labels_on[photo] == 1 and ranges[number]]
+    best = [max(ranges[number], key=gathered.scores.__getitem__) for number in alone]
+    best_errors = 100 * mean_distances(gathered.shapes[best][:, points], labels[alone][:, points]) / lengths[alone]
+    figures = errors, to_xy(shapes), point_errors, np.array(gathered.scores)[assigned], best_errors
+    return Score(name, normaliser, metric.subset, metric.threshold, *figures, 0, 0), assigned
 
 
 def _subset(truth: Dataset, name: str) -> list[int] | slice:
@@ -111,33 +153,31 @@ def _normaliser(truth: Dataset, labels: Array, wanted: Normaliser | None) -> tup
     return _normaliser(truth, labels, "face-size")
 
 
-def _gather(
-    name: str, records: Iterable[Record], count: int
-) -> tuple[dict[str, tuple[int, int]], dict[str, range], Array]:
-    """Each photo's size and its rows of the shapes, which are all that scoring keeps. Row -1 is NaN, for a miss."""
-    sizes, spans, coordinates, rows = {}, {}, bytearray(), 0
+def _gather(name: str, records: Iterable[Record], count: int) -> _Gathered:
+    photos, coordinates, scores = {}, bytearray(), list[float]()
     for record in records:
-        photo = absolute(record.image)
-        sizes[photo], spans[photo] = (record.width, record.height), range(rows, rows := rows + len(record.faces))
+        if record.frame is not None:
+            raise FacelmError(f"{name}: holds frames of {record.image}; only photos can be scored")
+        rows = range(len(scores), len(scores) + len(record.faces))
+        photos[os.path.abspath(record.image)] = _Photo((record.width, record.height), record.content, rows)
         for face in record.faces:
             if len(face.points) != count:
                 raise FacelmError(f"{name}: {len(face.points)} points a face, but the truth has {count}")
             coordinates += face.points.tobytes()
+            scores.append(face.score)
     coordinates += np.full(count, np.nan, complex).tobytes()
-    return sizes, spans, np.frombuffer(coordinates, complex).reshape(-1, count)
+    return _Gathered(photos, np.frombuffer(coordinates, complex).reshape(-1, count), [*scores, np.nan])
 
 
-def _photos_of_labels(name: str, photos: Iterable[str], truth: Dataset) -> list[str]:
+def _photos_of_labels(name: str, photos: Iterable[str], labels: Sequence[Annotation]) -> list[str]:
     """For each labelled face, its photo among the records, or ""."""
-    labelled = [absolute(face.image) for face in truth.annotations]
-    names, ambiguous = match_names(photos, labelled)
-    for photo, why in ambiguous.items():
-        raise FacelmError(f"{name}: the truth of {photo} is {why}")
-    if not names:
-        raise FacelmError(
-            f"{name}: none of its photos is among those of the truth, such as {truth.annotations[0].image}"
-        )
-    photo_of = {label: photo for photo, label in names.items()}
+    labelled = [os.path.abspath(face.image) for face in labels]
+    matches = match_names(photos, labelled, {path: face.name for path, face in zip(labelled, labels)})
+    if matches.ambiguous:
+        raise FacelmError("{}: the truth of {} is {}".format(name, *matches.ambiguous.popitem()))
+    if not matches.names:
+        raise FacelmError(f"{name}: none of its photos is among those of the truth, such as {labels[0].image}")
+    photo_of = {label: photo for photo, label in matches.names.items()}
     if absent := len(set(labelled)) - len(photo_of):
         log.warning("%s: %d labelled photos have no record; their faces count as missed", name, absent)
     return [photo_of.get(label, "") for label in labelled]
@@ -154,28 +194,32 @@ def _assign(found: Array, labels: Array, ranges: list[range]) -> Array:
 
 
 def _check_failures(
-    name: str, truth: Dataset, sizes: list[tuple[int, int] | None], failed: Array, label_frame: LabelFrame | None
-) -> None:
-    """Labels of another photo, or in another frame, fit badly. So only the failures' photos need opening."""
-    matched = [face for face, size in enumerate(sizes) if size and size[0]]
-    suspects = [face for face in matched if failed[face]]
-    resized, upright = [], upright_shape(truth) if suspects else None
+    name: str, truth: Dataset, gathered: _Gathered, photo_of: list[str], failed: Array, label_frame: LabelFrame | None
+) -> Dataset:
+    """Labels of another photo, or in another frame, fit badly. So only the failures' photos need opening.
+
+    Returns the truth, with labels of stored pixels moved to the photo as shown.
+    """
+    matched = [face for face, photo in enumerate(photo_of) if photo and gathered.photos[photo].size[0]]
+    suspects = [face for face in matched if failed[face] and os.path.isfile(truth.annotations[face].image)]
+    labels, strangers, upright = list(truth.annotations), [], upright_shape(truth) if suspects else None
     for face in suspects:
-        label = truth.annotations[face]
-        if os.path.isfile(label.image):  # noqa: PTH113
-            header = read_header(label.image)
-            if header[:2] != sizes[face]:
-                resized.append(label.image)
-            elif not label_frame:
-                in_shown_frame(label, header, upright, None)
-    if len(resized) > len(matched) / 2:
-        raise FacelmError(
-            f"{name}: the results and the truth belong to different photos; {resized[0]} has another size"
-        )
-    if resized:
-        log.warning("%s: %d photos, such as %s, have another size in the truth", name, len(resized), resized[0])
-    elif len(matched) >= 5 and len(suspects) > 0.9 * len(matched):
+        label, photo = labels[face], gathered.photos[photo_of[face]]
+        info = read_info(label.image)
+        if info[:2] == photo.size and label.frame != "shown":
+            labels[face] = in_shown_frame(label, info, upright, label_frame)
+        is_namesake = os.path.abspath(label.image) != photo_of[face] and labels[face].shape is label.shape
+        if info[:2] != photo.size or (is_namesake and photo.content not in ("", file_fingerprint(label.image))):
+            strangers.append(label.image)
+    if len(strangers) > len(matched) / 2:
+        raise FacelmError(f"{name}: the results and the truth belong to different photos, such as {strangers[0]}")
+    if strangers:
+        log.warning("%s: %d photos, such as %s, are other ones in the truth", name, len(strangers), strangers[0])
+    if any(labels[face].shape is not truth.annotations[face].shape for face in suspects):
+        return replace(truth, annotations=labels)
+    if not strangers and len(matched) >= 5 and failed[matched].mean() > 0.9:
         log.warning("%s: hardly a face fits its labels; do results and truth belong to different photos?", name)
+    return truth
 
 
 def _not_among(
@@ -190,27 +234,3 @@ def _not_among(
             for x0, y0, x1, y1 in others.get(names.get(photo, ""), ())
         )
     ]
-
-
-def format_scores(scores: Sequence[Score]) -> str:
-    first = scores[0]
-    rows = [["results", "faces", "missed", "mean", "median", "failures", "AUC", "extra faces"]]
-    for each in (score.summary() for score in scores):
-        errors = ["-" if each[key] is None else f"{each[key]:.2f}" for key in ("mean", "median")]
-        rates = [f"{each['failure_rate']:.1%}", f"{each['auc']:.3f}"]
-        rows.append(
-            [
-                printable(each["name"]),
-                str(each["faces"]),
-                str(each["missed"]),
-                *errors,
-                *rates,
-                str(each["extra_faces"]),
-            ]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    title = (
-        f"Errors in % of {first.normaliser}; subset: {first.subset}; a failure is over {first.threshold:g}% or missed."
-    )
-    return "\n".join([title, *lines])

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from facelm.core.geometry import Array, Frame
+from facelm.core.picture import Picture
 from facelm.features import sift
-from facelm.geometry import Array, Frame
-from facelm.network import BLOCK, Linear
-from facelm.picture import Picture
+from facelm.runtime.dense import BLOCK, Linear
 
 _SPAN = 2
 

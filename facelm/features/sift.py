@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from facelm import simd
-from facelm.geometry import Array
-from facelm.jit import inlined, kernel
+from facelm.core.geometry import Array
+from facelm.runtime import simd
+from facelm.runtime.jit import inlined, kernel
 
 BINS = 8
 CELLS = 4

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facelm import simd
+from facelm.core.geometry import Array
 from facelm.features import sift
 from facelm.features.probes import principal_axes
 from facelm.features.sift import BINS, CELLS, LENGTH
-from facelm.geometry import Array
-from facelm.jit import inlined, kernel
+from facelm.runtime import simd
+from facelm.runtime.jit import inlined, kernel
 
 DIMENSIONS = 32
 _GROUP = 16  # Centroids are compared 16 at a time.

@@ -1,21 +1,42 @@
 """Augmented copies of training faces: morphed, turned, distorted, pasted, degraded and partly covered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from facelm.geometry import Array, Frame, aligned, face_frame, fit_similarity, interpolate, rotation, square_grid, to_xy
-from facelm.jit import kernel
-from facelm.picture import centred_grid
-from facelm.progress import parallel
+from facelm.core.geometry import (
+    Array,
+    Frame,
+    aligned,
+    face_frame,
+    fit_similarity,
+    frame_of,
+    interpolate,
+    rotation,
+    square_grid,
+    to_xy,
+)
+from facelm.core.picture import centred_grid
+from facelm.runtime.jit import kernel
+from facelm.runtime.threads import parallel
+from facelm.training import photometry
 from facelm.training.faces import FaceSet, TrainingFace
 from facelm.training.randomness import pick, streams
 
 _FIELD_NODES = 40
 _MOST_YAW, _MOST_PITCH = 70, 24
+_ADDED_YAW = (10, 55)
+# How far off a box or a detection is: the shift in face sizes, the logarithm of the growth, and the roll in degrees.
+_LOOSE_SHIFT, _LOOSE_GROWTH, _LOOSE_ROLL = 0.07, 0.11, 14
+_FAR_ROLLED_SHARE, _FAR_ROLL = 0.04, 60
+_BLURRED_FROM_STEP = 1.5  # Source pixels for each one of the copy.
+_TIGHT_MARGINS, _FEATHER = (0.05, 0.4), (0.03, 0.1)  # In face sizes.
+_WHOLE_ENOUGH, _PASTED_SHARE = 0.9, 0.85
+_BACKGROUND_SHARE, _TEXTURE_SIDES = 0.7, (0.25, 0.7)
+_MORPH_CANDIDATES = 24
 
 
 @dataclass(frozen=True)
@@ -25,13 +46,17 @@ class Recipe:
     face_pixels: int
     reach: float = 1.0  # Face sizes from the centre to the canvas's edge.
     roll_degrees: float = 0.0
+    looseness: float = 0.0  # 1: the face lies as far off the centre as it does in a box.
     distortion: float = 0.05
     morphed: float = 0.0
     turned: float = 0.3
     nodded: float = 0.25
     covered: float = 0.3
+    masked: float = 0.0
     shaded: float = 0.25
     degraded: float = 0.4
+    dimmed: float = 0.0
+    cut: float = 0.0  # By the edge of the photo.
     repasted: float = 0.0  # Cut tightly and pasted, so that a seam says nothing about the pose.
     for_points: bool = True  # If not, a face with few labelled points is worth as much as any.
 
@@ -42,7 +67,7 @@ class Recipe:
 
 class Copy(NamedTuple):
     face: TrainingFace
-    covered: Array  # (L,) Which points lie under a pasted object.
+    covered: Array  # (L,) Which points lie under a pasted object, or did under a real one.
 
 
 def make_copies(
@@ -61,10 +86,9 @@ def render_copy(
     face: TrainingFace, faces: FaceSet, recipe: Recipe, rng: np.random.Generator, backgrounds: Sequence[Array] = ()
 ) -> Copy:
     side, labelled = recipe.side, face.labelled
-    (centre,), (axis,) = face_frame(face.shape, faces.mean)
-    grid = centred_grid(
-        Frame(centre, axis * rotation(rng.uniform(-1, 1) * recipe.roll_degrees)), recipe.face_pixels, side
-    )
+    centre, axis = frame_of(face.shape, faces.mean)
+    turned = bool(faces.scheme.depth) and labelled.all() and rng.random() < recipe.turned
+    grid = centred_grid(Frame(centre, axis).then(_offset(recipe, turned, rng)), recipe.face_pixels, side)
     # Adding a multiple of the conjugate to a similarity stretches it along a random direction.
     stretch = complex(*rng.normal(0, recipe.distortion / 2, 2)) * grid.axis
     middle = (side - 1) * (0.5 + 0.5j)
@@ -74,8 +98,10 @@ def render_copy(
         1j * (grid.axis - stretch),
     )
     matrix = np.array([[along_x.real, along_y.real, origin.real], [along_x.imag, along_y.imag, origin.imag]])
-    source = face.pixels if abs(grid.axis) < 1.5 else cv2.GaussianBlur(face.pixels, (0, 0), 0.35 * abs(grid.axis))
-    flags = (cv2.INTER_CUBIC if abs(grid.axis) < 1.5 else cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
+    reduces = abs(grid.axis) >= _BLURRED_FROM_STEP and not recipe.looseness
+    source = cv2.GaussianBlur(face.pixels, (0, 0), 0.35 * abs(grid.axis)) if reduces else face.pixels
+    # A loose copy is not resampled again, so it is cut as `Picture.crop` would.
+    flags = (cv2.INTER_LINEAR if reduces or recipe.looseness else cv2.INTER_CUBIC) | cv2.WARP_INVERSE_MAP
     pixels = cv2.warpAffine(source, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     inverse = cv2.invertAffineTransform(matrix)
     shape = (inverse[0] + 1j * inverse[1]) @ [face.shape.real, face.shape.imag, np.ones(len(face.shape))]
@@ -84,45 +110,48 @@ def render_copy(
         pixels = _morph(pixels, shape, faces, rng)
     kept = np.ones(face.pixels.shape[:2], np.float32)
     if rng.random() < recipe.repasted:
-        kept = _tight_mask(kept, face.shape, abs(axis) * rng.uniform(0.05, 0.4, 4))
+        kept = _tight_mask(kept, face.shape, abs(axis) * rng.uniform(*_TIGHT_MARGINS, 4))
     kept = cv2.warpAffine(kept, matrix, (side, side), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
-    if faces.scheme.depth and labelled.all() and rng.random() < recipe.turned:
+    if turned:
         maps, shape, labelled = _turn(shape, side, faces, rng)
         pixels = cv2.remap(pixels, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         kept = cv2.remap(kept, *maps, cv2.INTER_NEAREST)
-    elif rng.random() < recipe.nodded:
+    elif faces.are_faces and rng.random() < recipe.nodded:
         maps, shape = _nod(shape, side, faces, rng)
         pixels = cv2.remap(pixels, maps, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         kept = cv2.remap(kept, maps, None, cv2.INTER_NEAREST)
+
+    def texture() -> Array:
+        return _texture(faces, backgrounds, side, rng)
+
     # Some copies keep the repeated edge, as a face at the edge of a photo has.
-    if kept.mean() < 0.9 and rng.random() < 0.85:
-        pixels = paste(
-            pixels, kept, _texture(faces, backgrounds, side, rng), recipe.face_pixels * rng.uniform(0.03, 0.1)
-        )
+    if kept.mean() < _WHOLE_ENOUGH and rng.random() < _PASTED_SHARE:
+        pixels = photometry.paste(pixels, kept, texture(), recipe.face_pixels * rng.uniform(*_FEATHER))
     if rng.random() < recipe.shaded:
-        pixels = _shade(pixels, shape, _texture(faces, backgrounds, side, rng), recipe.face_pixels, rng)
+        pixels = photometry.shade(pixels, shape, texture(), recipe.face_pixels, rng)
     covered = np.zeros(len(shape), bool)
-    if rng.random() < recipe.covered:
-        pixels, covered = _cover(pixels, shape, _texture(faces, backgrounds, side, rng), recipe.face_pixels, rng)
-    if rng.random() < recipe.degraded:
-        pixels = _degrade(pixels, recipe.face_pixels, rng)
-    return Copy(TrainingFace(pixels, shape, labelled, face.origin), covered)
+    if rng.random() < recipe.masked:
+        pixels, covered = photometry.mask(pixels, shape, face_frame(shape, faces.mean), texture(), rng)
+    elif rng.random() < recipe.covered:
+        pixels, covered = photometry.cover(pixels, shape, texture(), recipe.face_pixels, rng)
+    if rng.random() < recipe.dimmed:
+        pixels = photometry.dim(pixels, rng)
+    elif rng.random() < recipe.degraded:
+        pixels = photometry.degrade(pixels, recipe.face_pixels, rng)
+    if rng.random() < recipe.cut:
+        pixels = photometry.cut_off(pixels, recipe.face_pixels, rng)
+    covered = covered if face.covered is None else covered | face.covered
+    return Copy(replace(face, pixels=pixels, shape=shape, labelled=labelled), covered)
 
 
-def paste(pixels: Array, kept: Array, background: Array, feather: float) -> Array:
-    """Continue the kept part of an image with a background that takes on its tone, so that no edge shows."""
-    height, width = kept.shape
-    small = (max(2, width // 6), max(2, height // 6))
-    difference = pixels.astype(np.float32) - background
-    weight, weighted = (cv2.resize(layer, small, interpolation=cv2.INTER_LINEAR) for layer in (kept, difference * kept))
-    # The difference near the seam counts most, and fades with distance from it.
-    tone, support = (
-        cv2.blur(layer, (3, 3)) + 0.03 * cv2.GaussianBlur(layer, (11, 11), 3) for layer in (weighted, weight)
-    )
-    surroundings = background + cv2.resize(tone / (support + 0.003), (width, height))
-    reach = 2 * round(feather) + 1
-    opacity = (2 * cv2.blur(kept, (reach, reach)) - 1).clip(0)
-    return (surroundings + opacity * (pixels - surroundings)).clip(0, 255).astype(np.uint8)
+def _offset(recipe: Recipe, upright: bool, rng: np.random.Generator) -> Frame:
+    """Where the canvas lies in the face's own frame."""
+    shift_x, shift_y, growth, roll = rng.normal(size=4) * recipe.looseness * rng.uniform(0.3, 1.4)
+    roll *= _LOOSE_ROLL
+    if rng.random() < _FAR_ROLLED_SHARE * recipe.looseness:
+        roll = rng.uniform(-_FAR_ROLL, _FAR_ROLL)
+    roll = (0.25 * roll if upright else roll) + rng.uniform(-1, 1) * recipe.roll_degrees
+    return Frame(_LOOSE_SHIFT * complex(shift_x, shift_y), np.exp(_LOOSE_GROWTH * growth) * rotation(roll))
 
 
 def _tight_mask(mask: Array, shape: Array, margins: Array) -> Array:
@@ -134,15 +163,16 @@ def _tight_mask(mask: Array, shape: Array, margins: Array) -> Array:
 
 def _texture(faces: FaceSet, backgrounds: Sequence[Array], side: int, rng: np.random.Generator) -> Array:
     """A patch without an upright face: part of a background, or of a training photo turned upside down."""
-    photo = pick(backgrounds, rng) if backgrounds and rng.random() < 0.7 else pick(faces.faces, rng).pixels[::-1]
-    size = max(1, int(min(photo.shape) * rng.uniform(0.25, 0.7)))
-    top, left = (rng.integers(length - size + 1) for length in photo.shape)
+    is_background = backgrounds and (not faces.are_faces or rng.random() < _BACKGROUND_SHARE)
+    photo = pick(backgrounds, rng) if is_background else pick(faces.faces, rng).pixels[::-1]
+    size = max(1, int(min(photo.shape[:2]) * rng.uniform(*_TEXTURE_SIDES)))
+    top, left = (rng.integers(length - size + 1) for length in photo.shape[:2])
     return cv2.resize(photo[top : top + size, left : left + size], (side, side))
 
 
 def _morph(pixels: Array, shape: Array, faces: FaceSet, rng: np.random.Generator) -> Array:
     """Take random regions from a face of similar shape, warped onto this one, which makes a new person."""
-    side, some = len(pixels), rng.integers(len(faces), size=24)
+    side, some = len(pixels), rng.integers(len(faces), size=_MORPH_CANDIDATES)
     distances = abs(aligned(faces.shapes[some], faces.mean) - aligned(shape, faces.mean)).mean(1)
     other = faces.faces[some[distances.argmin()]]
     if not other.labelled.all():
@@ -160,7 +190,7 @@ def _turn(shape: Array, side: int, faces: FaceSet, rng: np.random.Generator) -> 
     head = faces.head
     view, frame, residual = head.fit(shape)
     direction = np.sign(head.yaws[view]) or rng.choice((-1, 1))
-    yaw = direction * max(abs(head.yaws[view]), min(abs(head.yaws[view]) + rng.uniform(10, 55), _MOST_YAW))
+    yaw = direction * max(abs(head.yaws[view]), min(abs(head.yaws[view]) + rng.uniform(*_ADDED_YAW), _MOST_YAW))
     target = abs(head.yaws - yaw).argmin()
     shortening = np.cos(np.radians(yaw)) / max(np.cos(np.radians(head.yaws[view])), 0.1)
     shift = (head.views[target].real - head.views[view].real + residual.real * (shortening - 1)) * rng.uniform(
@@ -210,48 +240,3 @@ def _invert_rows(shifts: Array, direction: int, maps: Array) -> None:
                 maps[0, y, target] = x + (target - here) / max(abs(there - here), 0.1)
                 target += direction
             x += direction
-
-
-def _cover(
-    pixels: Array, shape: Array, texture: Array, face_pixels: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    centre = rng.choice(shape) + complex(*rng.normal(0, 0.1 * face_pixels, 2))
-    axes = rng.uniform((0.25, 0.1), (0.9, 0.45)) * face_pixels
-    box = ((centre.real, centre.imag), tuple(axes), rng.uniform(0, 180))
-    mask = np.zeros(pixels.shape, np.uint8)
-    if rng.random() < 0.7:
-        cv2.ellipse(mask, box, 1, -1)
-    else:
-        cv2.fillConvexPoly(mask, cv2.boxPoints(box).astype(np.int32), 1)
-    contrast = rng.uniform(0, 1)
-    texture = cv2.convertScaleAbs(texture, alpha=contrast, beta=rng.uniform(0, 255) * (1 - contrast))
-    x, y = (np.clip(axis, 0, len(pixels) - 1).astype(int) for axis in (shape.real, shape.imag))
-    return cv2.copyTo(texture, mask, pixels), mask[y, x] > 0
-
-
-def _shade(pixels: Array, shape: Array, texture: Array, face_pixels: int, rng: np.random.Generator) -> Array:
-    """Over a large part of the face: a hard shadow, the patterns of a photo, or the grain of a beard."""
-    centre, mask = rng.choice(shape), np.zeros(pixels.shape, np.float32)
-    cv2.ellipse(
-        mask, ((centre.real, centre.imag), tuple(rng.uniform(0.4, 1.4, 2) * face_pixels), rng.uniform(0, 180)), 1, -1
-    )
-    mask, kind = cv2.blur(mask, (1 + int(rng.uniform(0, 0.1) * face_pixels),) * 2), rng.integers(3)
-    if kind == 0:
-        change = rng.uniform(-0.7, 0.4)
-    elif kind == 1:
-        change = (texture.astype(np.float32) - texture.mean(dtype=np.float32)) * rng.uniform(0.002, 0.006)
-    else:
-        grain = (len(pixels) * rng.uniform((25, 12), (70, 50)) / face_pixels).astype(int)
-        change = cv2.resize(rng.standard_normal(grain[::-1], np.float32), pixels.shape) * rng.uniform(0.05, 0.3)
-    return (pixels * (1 + mask * change)).clip(0, 255).astype(np.uint8)
-
-
-def _degrade(pixels: Array, face_pixels: int, rng: np.random.Generator) -> Array:
-    """Another exposure, and the blur, noise and blocks of a small face."""
-    side = len(pixels)
-    tones = 255 * rng.uniform(0.3, 1) * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.4))
-    reduced = min(side, round(side * rng.uniform(35, 130) / face_pixels))
-    small = cv2.resize(cv2.LUT(pixels, tones.astype(np.uint8)), (reduced, reduced), interpolation=cv2.INTER_AREA)
-    small = cv2.add(small, rng.integers(0, rng.integers(1, 12), small.shape, np.uint8))
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))]
-    return cv2.resize(cv2.imdecode(cv2.imencode(".jpg", small, quality)[1], cv2.IMREAD_GRAYSCALE), (side, side))

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from facelm.geometry import Array
-from facelm.jit import kernel
-from facelm.network import Linear, Network, sigmoid
-from facelm.progress import progress
+from facelm.core.geometry import Array
+from facelm.runtime.dense import Linear, Network, sigmoid
+from facelm.runtime.jit import kernel
+from facelm.runtime.messages import progress
 
 # The gradient of a loss with respect to a batch's outputs, given those outputs and the samples' indices.
 LossGradient = Callable[[Array, Array], Array]

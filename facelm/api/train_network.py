@@ -1,0 +1,37 @@
+"""`train-network`."""
+
+from facelm.api.networks import NetworkTraining
+from facelm.api.training_data import TrainingData
+from facelm.core.records import LabelFrame
+from facelm.io import artifacts
+from facelm.io.files import PathLike, Paths
+from facelm.io.toml import ConfigLike, Schemes
+
+
+def train_network(
+    datasets: Paths,
+    output: PathLike,
+    *,
+    backgrounds: Paths = (),
+    scenes: PathLike | None = None,
+    detector: PathLike | None = None,
+    covered: PathLike | None = None,
+    trunk: PathLike | None = None,
+    scheme: Schemes = (),
+    config: ConfigLike = None,
+    label_frame: LabelFrame | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Train the landmark network, which needs PyTorch. A run that was killed continues.
+
+    backgrounds: Photos without faces.
+    scenes: A CSV file with a box for every face of its photos.
+    detector: A network detector, whose mistakes on those photos teach what is no face.
+    covered: A CSV file with the columns image and covered_points.
+    trunk: A `.safetensors` file of the pretrained trunk, or "none". The default is to download it.
+    """
+    data = TrainingData.for_stage(["network"], output, overwrite, datasets, scheme, config, label_frame)
+    finder = artifacts.load(detector, "network_detector")[1] if detector else None
+    training = NetworkTraining.of(data.with_covered(covered), backgrounds, scenes, trunk)
+    with training.checkpoint(output) as checkpoint:
+        artifacts.save(output, *training.landmarks(checkpoint, finder))

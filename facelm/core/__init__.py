@@ -1,0 +1,1 @@
+"""What everything else speaks in: geometry, schemes, records, settings, errors and the image pyramid."""

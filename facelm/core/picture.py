@@ -1,0 +1,111 @@
+"""A photo as the methods see it: something to cut patches from, at any scale and angle."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from facelm.core.geometry import Array, Frame
+
+
+class Level(NamedTuple):
+    """The photo reduced by a power of two, and the place in the photo of the reduced pixel (0, 0)."""
+
+    pixels: Array
+    reduction: int
+    origin: complex
+
+
+class Picture:
+    """An image pyramid whose levels are decoded or computed when first needed."""
+
+    def __init__(self, width: int, height: int, decode: Callable[[int], Level], orientation: int = 1) -> None:
+        """`decode(n)` gives the photo reduced by n, or by a smaller power of two."""
+        self.width, self.height, self.orientation = width, height, orientation
+        self.decode = decode
+        self._levels: dict[int, Level] = {}
+        self._x_sign, self._as_grey = 1, False
+        self.has_pixels = True
+
+    @classmethod
+    def of(cls, pixels: Array) -> "Picture":
+        return cls(pixels.shape[1], pixels.shape[0], lambda _: Level(pixels, 1, 0j))
+
+    @classmethod
+    def absent(cls, width: int, height: int) -> "Picture":
+        """A photo of which only the size is known."""
+        picture = cls(width, height, lambda _: Level(np.zeros((1, 1), np.uint8), 1, 0j))
+        picture.has_pixels = False
+        return picture
+
+    def grey(self) -> "Picture":
+        """The same levels, cropped in grey."""
+        other = copy.copy(self)
+        other._as_grey = True
+        return other
+
+    def verify(self) -> None:
+        """Decode the photo if nothing has, so that a damaged one is noticed."""
+        if not self._levels:
+            self.level(max(self.width, self.height))
+
+    def mirrored(self) -> "Picture":
+        """The same levels, cropped with x negated: the point z here is −z̄ there."""
+        other = copy.copy(self)
+        other._x_sign = -self._x_sign
+        return other
+
+    def level(self, step: float) -> Level:
+        """The coarsest level that serves for sampling every `step` pixels of the photo."""
+        limit = max(1, min(self.width, self.height) // 2)
+        wanted = 1 << int(math.log2(max(1, min(step * 1.2, limit))))
+        if not any(reduction <= wanted for reduction in self._levels):
+            decoded = self.decode(wanted)
+            self._levels[decoded.reduction] = decoded
+        level = self._levels[max(reduction for reduction in self._levels if reduction <= wanted)]
+        while level.reduction < wanted:
+            height, width = (side // 2 for side in level.pixels.shape[:2])
+            halved = cv2.resize(level.pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+            level = Level(halved, 2 * level.reduction, level.origin + level.reduction * (0.5 + 0.5j))
+            self._levels[level.reduction] = level
+        return level
+
+    def crop(
+        self,
+        grid: Frame,
+        width: int,
+        height: int,
+        *,
+        border: int = cv2.BORDER_REPLICATE,
+        interpolation: int = cv2.INTER_LINEAR,
+    ) -> Array:
+        """The patch whose pixel (u, v) lies at `grid.to_image(u + iv)`. Beyond the photo its edge repeats."""
+        level = self.level(abs(grid.axis))
+        step, sign = grid.axis / level.reduction, self._x_sign
+        origin = (complex(sign * grid.centre.real, grid.centre.imag) - level.origin) / level.reduction
+        matrix = np.array([[sign * step.real, -sign * step.imag, origin.real], [step.imag, step.real, origin.imag]])
+        flags = interpolation | cv2.WARP_INVERSE_MAP
+        patch = cv2.warpAffine(level.pixels, matrix, (width, height), flags=flags, borderMode=border)
+        return cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY) if self._as_grey and patch.ndim == 3 else patch
+
+    def resized(self, step: float) -> tuple[Array, Frame]:
+        """As `reduced`, but quicker, and in the colours that were decoded."""
+        level = self.level(step)
+        zoom = level.reduction / step
+        if min(level.pixels.shape[:2]) * zoom < 1:
+            return self.reduced(step)
+        pixels = level.pixels if zoom == 1 else cv2.resize(level.pixels, None, fx=zoom, fy=zoom)
+        return pixels, Frame(level.origin + (step - level.reduction) * (0.5 + 0.5j), complex(step))
+
+    def reduced(self, step: float) -> tuple[Array, Frame]:
+        """The whole photo sampled every `step` pixels, and the transform from those samples to the photo."""
+        grid = Frame((step - 1) * (0.5 + 0.5j), complex(step))
+        return self.crop(grid, max(1, round(self.width / step)), max(1, round(self.height / step))), grid
+
+
+def centred_grid(frame: Frame, face_pixels: float, side: int) -> Frame:
+    """The pixel grid of a square patch that shows a face upright, centred and `face_pixels` large."""
+    return frame.then(Frame(-(side - 1) * (0.5 + 0.5j) / face_pixels, 1 / face_pixels))

@@ -1,0 +1,1 @@
+"""What follows from points: pose, openness, sharpness and aligned crops."""

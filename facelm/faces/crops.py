@@ -1,0 +1,78 @@
+"""Where an aligned crop lies in its photo, and cutting it."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from facelm.core.errors import FacelmError
+from facelm.core.geometry import Array, Frame, bounding_box, box_frame, fit_similarity, to_complex
+from facelm.core.picture import Picture, centred_grid
+from facelm.core.schemes import Scheme, mean_shape
+
+Style = Literal["arcface", "ffhq", "box"]
+SIZES = {"arcface": 112, "ffhq": 256, "box": 256}
+MARGIN = 0.25  # Face sizes on each side.
+# InsightFace's template in a crop of 112 px: the eyes, the nose tip and the mouth's corners, from the image's left.
+_ARCFACE = to_complex(
+    [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
+)
+_SAMPLES = 3  # Of the photo for each pixel of a reduced crop, each way.
+
+
+def crop_grid(shape: Array, scheme: Scheme, style: Style, size: int, margin: float = MARGIN) -> Frame:
+    """From the crop's pixels to the photo's, for points (L,) in the photo."""
+    if style == "box":
+        return centred_grid(_upright_box(shape, scheme), size / (1 + 2 * margin), size)
+    eyes = _eyes(shape, scheme)
+    mouth = shape[list(scheme.mouth_corners)]
+    if style == "arcface" and scheme.nose_tip is not None:
+        own = np.array([*eyes, shape[scheme.nose_tip], *mouth])
+        if (~np.isnan(own)).sum() < 3:
+            raise FacelmError("the eyes, nose and mouth are not labelled")
+        fit = fit_similarity(own, _ARCFACE * size / SIZES["arcface"])
+        return Frame(complex(fit.to_face(0)[0]), complex(1 / fit.axis[0]))
+    # As FFHQ's download script places its square (Karras et al. 2019, appendix C).
+    across, down = eyes[1] - eyes[0], mouth.mean() - eyes.mean()
+    direction = across - 1j * down
+    if not abs(direction) > 0:
+        raise FacelmError("the eyes and mouth are not labelled")
+    half = direction / abs(direction) * max(2 * abs(across), 1.8 * abs(down))
+    return centred_grid(Frame(complex(eyes.mean() + 0.1 * down), complex(2 * half)), size, size)
+
+
+def check_style(scheme: Scheme, style: str) -> None:
+    if style not in SIZES:
+        raise FacelmError(f"the style is one of {', '.join(SIZES)}, not {style!r}")
+    has_features = (scheme.pupils or scheme.eye_corners) and scheme.mouth_corners
+    if style != "box" and not (has_features and (style == "ffhq" or scheme.nose_tip is not None)):
+        needs = "pupils and mouth_corners" + (" and nose_tip" if style == "arcface" else "")
+        raise FacelmError(f"the scheme {scheme.name} does not declare {needs}; --style box aligns to its mean shape")
+
+
+def cut_crop(picture: Picture, grid: Frame, size: int, style: Style) -> Array:
+    """RGB (size, size, 3). Beyond the photo it is black for arcface and a mirror image for ffhq, as in those projects."""
+    border = {"arcface": cv2.BORDER_CONSTANT, "ffhq": cv2.BORDER_REFLECT_101, "box": cv2.BORDER_REPLICATE}[style]
+    if abs(grid.axis) <= 1:
+        return picture.crop(grid, size, size, border=border, interpolation=cv2.INTER_CUBIC)
+    # Averaging samples that are no farther apart than the photo's pixels leaves nothing to alias.
+    samples = _SAMPLES
+    fine = grid.then(Frame((1 / samples - 1) * (0.5 + 0.5j), 1 / samples))
+    return cv2.resize(
+        picture.crop(fine, samples * size, samples * size, border=border), (size, size), interpolation=cv2.INTER_AREA
+    )
+
+
+def _eyes(shape: Array, scheme: Scheme) -> Array:
+    """Their centres, the one on the left of an upright photo first."""
+    groups = [list(group) for group in scheme.pupils or [(corner,) for corner in scheme.eye_corners]]
+    if scheme.mean:
+        groups.sort(key=lambda group: mean_shape(scheme)[group].real.mean())
+    return np.array([shape[group].mean() for group in groups])
+
+
+def _upright_box(shape: Array, scheme: Scheme) -> Frame:
+    """The square around the points, turned as the scheme's mean shape has to be to fit them."""
+    turn = np.exp(1j * np.angle(fit_similarity(mean_shape(scheme), shape).axis[0])) if scheme.mean else 1
+    x0, y0, x1, y1 = box = bounding_box(shape / turn)
+    return Frame(complex(box_frame(box).centre * turn), complex(max(x1 - x0, y1 - y0, 1) * turn))

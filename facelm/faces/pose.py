@@ -1,0 +1,97 @@
+"""Head pose from points, in the angles of AFLW2000-3D: the rotation is Rx(−pitch) Ry(yaw) Rz(roll).
+
+x runs to the right, y down and z away from the camera. A face that lies on its side or upside down is measured as if
+the photo had been turned upright, and the quarter turns are added to its roll.
+"""
+
+import cmath
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from facelm.core.geometry import Array, Frame
+from facelm.core.schemes import Scheme
+
+Angles = tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
+_UPRIGHT_WITHIN = math.radians(60)
+
+
+@dataclass(frozen=True)
+class PoseModel:
+    """Kernel ridge regression from an upright shape to its three angles."""
+
+    centres: Array  # (N, D) The training shapes, as inputs.
+    weights: Array  # (N, 3)
+    projection: Array  # (2 L, D) From a shape to inputs.
+    linear: Array  # (D + 1, 3)
+
+
+def learned_pose(shape: Array, frame: Frame, model: PoseModel) -> Angles:
+    inputs = (frame.to_face(shape).view(float) @ model.projection).astype(np.float32)
+    kernel = np.exp(-np.sqrt(np.square(model.centres - inputs).sum(1)))
+    return _turned(matrix(*(kernel @ model.weights + inputs @ model.linear[:-1] + model.linear[-1]).tolist()), frame)
+
+
+def fitted_pose(shape: Array, frame: Frame, scheme: Scheme) -> Angles:
+    """The rotation that best brings the scheme's mean face, with its depths, onto the points."""
+    rigid = np.setdiff1d(np.arange(len(scheme)), scheme.contour)
+    head, seen = np.c_[scheme.mean, np.negative(scheme.depth)][rigid], frame.to_face(shape)[rigid]
+    camera = np.linalg.lstsq(head - head.mean(0), np.c_[seen.real, seen.imag], rcond=None)[0].T
+    left, _, right = np.linalg.svd(camera, full_matrices=False)
+    return _turned(np.vstack([left @ right, np.cross(*(left @ right))]), frame)
+
+
+def fit_pose_model(shapes: Array, frames: Frame, angles: Array, width: float = 12.0, ridge: float = 0.1) -> PoseModel:
+    """From shapes (N, L), their frames (N, 1) and their angles (N, 3)."""
+    upright = np.ascontiguousarray(frames.to_face(shapes)).view(float)
+    rolls = np.angle(frames.axis[:, 0])
+    targets = np.array([_angles(_about_z(-roll) @ matrix(*own)) for own, roll in zip(angles.tolist(), rolls)])
+    _, spreads, axes = np.linalg.svd((upright - upright.mean(0)) / np.sqrt(len(upright)), full_matrices=False)
+    # Half-whitened, or the turn of the head would drown everything else.
+    projection = axes[:40].T * spreads[:40] ** -0.5 / np.sqrt(spreads[:40].sum()) / width
+    inputs = upright @ projection
+    design = np.c_[inputs, np.ones(len(inputs))]
+    linear = np.linalg.solve(design.T @ design + np.diag([1e-3] * inputs.shape[1] + [0]), design.T @ targets)
+    kernel = np.exp(-np.linalg.norm(inputs[:, None] - inputs, axis=2))
+    weights = np.linalg.solve(kernel + ridge * np.eye(len(kernel)), targets - design @ linear)
+    return PoseModel(inputs.astype(np.float32), weights, projection, linear)
+
+
+def matrix(yaw: float, pitch: float, roll: float) -> Array:
+    (cos_y, sin_y), (cos_x, sin_x) = ((math.cos(angle), math.sin(angle)) for angle in map(math.radians, (yaw, -pitch)))
+    nodded = np.array(
+        [[cos_y, 0, sin_y], [sin_x * sin_y, cos_x, -sin_x * cos_y], [-cos_x * sin_y, sin_x, cos_x * cos_y]]
+    )
+    return nodded @ _about_z(math.radians(roll))
+
+
+def head_axes(yaw: float, pitch: float, roll: float) -> Array:
+    """(3,) complex: the head's left, down and forward directions as the photo shows them."""
+    rotation = matrix(yaw, pitch, roll)
+    quarter_turns = _quarter_turns(math.radians(roll))
+    rotation = _about_z(quarter_turns) @ rotation @ _about_z(-quarter_turns)
+    return (rotation[0] + 1j * rotation[1]) * [1, 1, -1]
+
+
+def _about_z(radians: float) -> Array:
+    cos, sin = math.cos(radians), math.sin(radians)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def _angles(rotation: Array) -> Angles:
+    (across, leaning, turned), (_, _, lifted), (_, _, facing) = rotation.tolist()
+    side = math.copysign(1, facing)  # Past a full profile, the head is not taken to be upside down.
+    yaw = math.atan2(turned, side * math.hypot(lifted, facing))
+    pitch, roll = math.atan2(side * lifted, side * facing), math.atan2(-side * leaning, side * across)
+    return math.degrees(yaw), math.degrees(pitch), math.degrees(roll)
+
+
+def _quarter_turns(radians: float) -> float:
+    return 0.0 if abs(radians) < _UPRIGHT_WITHIN else round(radians / (math.pi / 2)) * math.pi / 2
+
+
+def _turned(upright: Array, frame: Frame) -> Angles:
+    tilt = cmath.phase(frame.axis)
+    yaw, pitch, roll = _angles(_about_z(tilt - _quarter_turns(tilt)) @ upright)
+    return yaw, pitch, (roll + math.degrees(_quarter_turns(tilt)) + 180) % 360 - 180

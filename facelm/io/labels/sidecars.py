@@ -1,0 +1,180 @@
+"""Folders in which each photo has label files of its own.
+
+`a.pts` or `a.jpg.pts` labels `a.jpg`, and `a.jpg.2.pts` is its second face. The format has no room for remarks, so an
+export lists its files in a hidden one, with who placed their points.
+"""
+
+import json
+import os
+import pickle
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from facelm.core.errors import FacelmError
+from facelm.core.geometry import to_xy
+from facelm.core.records import Annotation, Record, shape_of
+from facelm.io.files import IMAGE_SUFFIXES, PathLike, check_regular, file_fingerprint, places_in_folder, split_suffix
+from facelm.io.labels.asf import read_asf
+from facelm.io.labels.pts import format_pts, read_pts
+from facelm.io.marks import mark, origin_of
+from facelm.io.outputs import write_small_file
+from facelm.io.photos import PhotoInfo, read_info
+
+SIDECAR_SUFFIXES = (".pts", ".asf")
+_LISTING = ".facelm-export.json"
+
+
+def read_sidecars(prefix: str, names: Sequence[str], wanted: Sequence[str]) -> Iterator[Annotation]:
+    """The faces of the `wanted` files among a folder's `names`."""
+    photos, listed = _photos_by_stem(names), _listing(prefix) if _LISTING in names else {}
+    for name in wanted:
+        if split_suffix(name)[1] not in SIDECAR_SUFFIXES:
+            continue
+        stem, path = _labelled_stem(name), prefix + name
+        photo, *others = photos.get(stem, [stem])
+        if others:
+            raise FacelmError(f"{path}: could label {photo} or {others[0]}; name it {photo}{split_suffix(name)[1]}")
+        if not os.path.isfile(path):
+            check_regular(path)
+        if split_suffix(name)[1] == ".asf":
+            if not os.path.isfile(prefix + photo):
+                raise FacelmError(f"{path}: its photo is missing; put it beside this file, with the same name")
+            yield Annotation(prefix + photo, read_asf(path, *read_info(prefix + photo)[:2]), path, name=photo)
+        elif name in listed:
+            shape = read_pts(path)
+            origin = origin_of(listed[name], to_xy(shape))
+            yield Annotation(prefix + photo, shape, path, name=photo, frame="stored", origin=origin)
+        else:
+            yield Annotation(prefix + photo, read_pts(path), path, name=photo, frame="probably stored")
+
+
+def write_sidecars(records: Iterable[Record], folder: PathLike, overwrite: bool) -> None:
+    """Records have absolute paths. Every label file of these photos is replaced, or none is."""
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise FacelmError(f"{folder}: .pts files go into a folder, and this is a file")
+    offsets: dict[str, int] = {}
+    with tempfile.TemporaryFile() as spool:
+        for record in records:
+            offsets[record.image] = spool.tell()
+            pickle.dump(list(_texts(record)), spool)
+        placed = sorted(
+            (*os.path.split(place), photo) for photo, place in zip(offsets, places_in_folder(list(offsets), folder))
+        )
+        plans = [
+            _Plan(parent, [entry[1:] for entry in own], overwrite)
+            for parent, own in groupby(placed, lambda entry: entry[0])
+        ]
+
+        def texts_of(photo: str) -> list[tuple[bytes, str]]:
+            spool.seek(offsets[photo])
+            return pickle.load(spool)
+
+        Path(folder).absolute().parent.mkdir(parents=True, exist_ok=True)
+        for plan in plans:
+            plan.write((name, texts_of(photo)) for name, photo in plan.photos)
+    Path(folder).mkdir(exist_ok=True)
+
+
+class _Plan:
+    """What goes into one folder. Making it refuses what would harm the files there."""
+
+    def __init__(self, folder: str, photos: list[tuple[str, str]], overwrite: bool) -> None:
+        """`photos` has each one's name here, and its path."""
+        self.photos, self._prefix = photos, os.path.join(folder, "")
+        there, ours = os.listdir(folder) if os.path.isdir(folder) else [], dict(photos)
+        by_stem = _photos_by_stem([*there, *ours])
+        self._stems = Counter(split_suffix(name)[0].lower() for name in {*ours, *filter(_is_photo, there)})
+        self._stems.update(name.lower() for name in ours if split_suffix(name)[1])
+        for name in filter(ours.__contains__, there):
+            other = self._prefix + name
+            if other != ours[name] and not (
+                os.path.isfile(ours[name]) and file_fingerprint(other) == file_fingerprint(ours[name])
+            ):
+                raise FacelmError(
+                    f"{other}: not the photo {ours[name]}, whose points would seem to be its; choose another folder"
+                )
+        labels = (name for name in there if split_suffix(name)[1] == ".pts")
+        self._earlier = {
+            name
+            for name in labels
+            if all(photo in ours for photo in by_stem.get(_labelled_stem(name), [_labelled_stem(name)]))
+        }
+        if self._earlier and not overwrite:
+            raise FacelmError(
+                f"{self._prefix}{min(self._earlier)}: exists, and may hold someone's annotations; "
+                "choose another output or pass --overwrite"
+            )
+
+    def write(self, faces: Iterable[tuple[str, list[tuple[bytes, str]]]]) -> None:
+        listed = {name: text for name, text in _listing(self._prefix).items() if name not in self._earlier}
+        written: set[str] = set()
+
+        def files() -> Iterator[tuple[str, bytes]]:
+            for photo, own in faces:
+                stem = split_suffix(photo)[0]
+                first = f"{photo if self._stems[stem.lower()] > 1 else stem}.pts"
+                for number, (text, origin) in enumerate(own, 1):
+                    name = f"{photo}.{number}.pts" if number > 1 else first
+                    listed[name] = origin
+                    written.add(name)
+                    yield name, text
+            yield _LISTING, json.dumps(listed).encode()
+
+        if os.path.isdir(self._prefix):
+            for name, text in files():
+                write_small_file(self._prefix + name, text)
+        else:
+            _fill_new_folder(self._prefix.rstrip(os.sep), files())
+        for name in self._earlier - written:
+            os.unlink(self._prefix + name)
+
+
+def _fill_new_folder(folder: str, files: Iterable[tuple[str, bytes]]) -> None:
+    """One rename for all the files, where each would otherwise need its own."""
+    partial = os.path.join(os.path.dirname(folder), f".{os.path.basename(folder)}.{os.getpid()}.partial", "")
+    os.makedirs(partial)
+    try:
+        for name, content in files:
+            with open(partial + name, "wb") as file:
+                file.write(content)
+        os.rename(partial, folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _texts(record: Record) -> Iterator[tuple[bytes, str]]:
+    photo = PhotoInfo(record.width, record.height, record.orientation)
+    for face in record.faces:
+        points = (face.points if record.orientation == 1 else to_xy(photo.to_stored(shape_of(face)))).round(2)
+        yield format_pts(points).encode(), mark(face.origin, points)
+
+
+def _listing(prefix: str) -> dict[str, str]:
+    if not os.path.isfile(prefix + _LISTING):
+        return {}
+    try:
+        return {str(name): str(text) for name, text in json.loads(Path(prefix + _LISTING).read_bytes()).items()}
+    except (ValueError, AttributeError, RecursionError):
+        raise FacelmError(f"{prefix}{_LISTING}: damaged; delete it") from None
+
+
+def _is_photo(name: str) -> bool:
+    return split_suffix(name)[1] in IMAGE_SUFFIXES
+
+
+def _photos_by_stem(names: Iterable[str]) -> dict[str, list[str]]:
+    photos: dict[str, list[str]] = {}
+    for name in filter(_is_photo, dict.fromkeys(names)):
+        photos.setdefault(split_suffix(name)[0], []).append(name)
+    return photos
+
+
+def _labelled_stem(name: str) -> str:
+    """The photo's name, with or without its extension."""
+    stem = split_suffix(name)[0]
+    unnumbered, number = split_suffix(stem)
+    return unnumbered if number[1:].isdecimal() and _is_photo(unnumbered) else stem

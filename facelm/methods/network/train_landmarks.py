@@ -1,0 +1,190 @@
+"""Training the landmark network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as surprise
+
+from facelm.core.geometry import Array, Frame, aligned, face_frame, frame_of, rotation, square_grid, to_xy
+from facelm.core.picture import Picture
+from facelm.core.records import CONFIDENT_WITHIN
+from facelm.core.settings import NetworkSettings
+from facelm.methods.network.descent import Checkpoint, descend
+from facelm.methods.network.export import exported
+from facelm.methods.network.landmarks import FACE_PIXELS, SIDE, LandmarkNetwork, cut, stretched
+from facelm.methods.network.sightings import Sighting
+from facelm.methods.network.trunk import Trunk, convolution, doubled, separable
+from facelm.training.augment import Recipe, render_copy
+from facelm.training.faces import FaceSet
+from facelm.training.photometry import recolour
+from facelm.training.randomness import pick
+
+RECIPE = Recipe(
+    face_pixels=FACE_PIXELS,
+    reach=SIDE / FACE_PIXELS / 2,
+    looseness=1.0,
+    morphed=0.3,
+    turned=0.12,
+    nodded=0.15,
+    covered=0.25,
+    masked=0.06,
+    shaded=0.15,
+    degraded=0.25,
+    dimmed=0.04,
+    cut=0.07,
+)
+_WIDTH, _STRIDE = 64, 8
+_MAP_SIGMA = 4.5  # Pixels.
+_GUESS_WEIGHT = 0.1  # What an unlabelled point's guessed place counts for.
+_UNFLAGGED_WEIGHT = 0.1  # What "not covered" counts for in a dataset that does not say.
+_FORGIVEN_SHIFT = 0.7  # Of a whole face's labels, in datasets other than the reference.
+_MODES = 8
+
+
+class LandmarkModule(nn.Module):
+    """Each point is the expectation of a softmax map, moved by what the features under that map say."""
+
+    cells: Tensor
+
+    def __init__(self, points: int, pretrained: Mapping[str, Array] | None) -> None:
+        super().__init__()
+        self.trunk = Trunk(pretrained, deep=True)
+        self.lateral = nn.ModuleList(convolution(channels, _WIDTH, rectified=False) for channels in (64, 96, 128))
+        self.middle, self.fine = separable(_WIDTH, 5), nn.Sequential(separable(_WIDTH), separable(_WIDTH))
+        self.maps = nn.Conv2d(_WIDTH, points, 1)
+        self.whole = convolution(128, 192)
+        self.context, self.local = nn.Linear(192, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
+        self.identity = nn.Parameter(torch.zeros(points, _WIDTH))
+        self.readout = nn.Parameter(torch.zeros(points, _WIDTH, 4))
+        self.face = nn.Linear(192, 1)
+        cells = square_grid(SIDE // _STRIDE, (SIDE - _STRIDE) / 2) + (SIDE - 1) * (0.5 + 0.5j)
+        self.register_buffer("cells", torch.tensor(to_xy(cells), dtype=torch.float32))
+
+    def predict(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Maps (N, L, cells); for each point x, y, log error and the log odds of being covered; those of a face."""
+        features = self.trunk(pixels)
+        fine, middle, coarse = (layer(level) for layer, level in zip(self.lateral, features))
+        decoded = self.fine(fine + doubled(self.middle(middle + doubled(coarse))))
+        maps = self.maps(decoded).flatten(2)
+        attention, whole = maps.softmax(-1), self.whole(features[-1]).mean((2, 3))
+        under = attention @ decoded.flatten(2).transpose(1, 2)
+        under = under + (self.local(under) + self.context(whole)[:, None] + self.identity).relu()
+        read = (under.transpose(0, 1) @ self.readout).transpose(0, 1)
+        return maps, torch.cat([attention @ self.cells + 2 * read[..., :2], read[..., 2:]], -1), self.face(whole)[:, 0]
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        return self.predict(pixels)[1:]
+
+
+class _Lesson(nn.Module):
+    """The network, and how each dataset's labellers depart from the reference's, which is learned beside it."""
+
+    def __init__(self, module: LandmarkModule, faces: FaceSet, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.module, self.faces, self.settings = module, faces, settings
+        parts = np.array([face.part for face in faces.faces])
+        self.habits = nn.Parameter(torch.zeros(parts.max() + 1, _MODES + 1, 2 * len(faces.mean)))
+        self.references = settings.reference_datasets or parts.max() + 1
+        self.chances = faces.shared(faces.rarity() * faces.expressiveness(), settings.reference_datasets, 0.5)
+        departures = np.ascontiguousarray(aligned(faces.shapes, faces.mean) - faces.mean).view(float)
+        axes = np.linalg.svd(departures[:: 1 + len(faces) // 3000], full_matrices=False)[2][:_MODES]
+        self.modes = np.pad(axes, ((0, _MODES - len(axes)), (0, 0)))
+        self.loops = [list(outline[1:]) for outline in faces.scheme.outlines if outline[0] == outline[-1]]
+
+    def loss(self, rng: np.random.Generator, backgrounds: Sequence[Array], sightings: Sequence[Sighting]) -> Tensor:
+        others = [pick(sightings, rng) for _ in range(self.settings.sightings if sightings else 0)]
+        copies = []
+        for index in rng.choice(len(self.faces), self.settings.batch - len(others), p=self.chances):
+            face = self.faces.faces[index]
+            if self.faces.scheme.mirror and rng.random() < 0.5:
+                face = face.mirrored(self.faces.scheme.mirror_order)
+            # Another face's features would hide or show what the flags say.
+            recipe = RECIPE if face.covered is None else replace(RECIPE, morphed=0, covered=0.15)
+            copies.append(render_copy(face, self.faces, recipe, rng, backgrounds))
+        crops = [copy.face.pixels for copy in copies] + [_glimpse(sighting, rng) for sighting in others]
+        pixels = np.stack([stretched(recolour(crop, rng)) for crop in crops])
+        maps, points, faceness = self.module.predict(torch.from_numpy(pixels))
+        maps, points = maps[: len(copies)], points[: len(copies)]
+
+        truth = _tensor(to_xy(np.array([copy.face.shape for copy in copies])))
+        weights = _tensor(np.where([copy.face.labelled for copy in copies], 1, _GUESS_WEIGHT))
+        misses = self._misses(points[..., :2], truth, weights, np.array([copy.face.part for copy in copies]))
+        distances = _length(misses)
+        loss = (weights * distances).mean() + 0.5 * (self.habits**2).sum() / len(self.faces.mean)
+        for loop in self.loops:  # An eye's or a mouth's own shape says whether it is open.
+            inner = misses[:, loop] - misses[:, loop].mean(1, keepdim=True)
+            loss = loss + 0.5 * (weights[:, loop] * _length(inner)).sum() / weights.numel()
+        nearness = -(torch.cdist((points[..., :2] - misses).detach(), self.module.cells[None]) ** 2)
+        wanted = (nearness / (2 * _MAP_SIGMA**2)).softmax(-1)
+        loss = loss - 0.5 * (weights * (wanted * maps.log_softmax(-1)).sum(-1)).mean()
+
+        errors = (distances.detach() / (CONFIDENT_WITHIN * FACE_PIXELS)).clamp(max=6)
+        log_errors = points[..., 2].clamp(-4, 4)
+        loss = loss + 0.5 * (weights * (log_errors + errors * (-log_errors).exp())).mean()
+        covered = np.array([copy.covered for copy in copies])
+        flagged = np.array([[copy.face.covered is not None] for copy in copies]) | covered
+        certainty = weights * _tensor(np.where(flagged, 1, _UNFLAGGED_WEIGHT))
+        loss = loss + 1.5 * surprise(points[..., 3], _tensor(covered), certainty)
+        is_face = _tensor([True] * len(copies) + [sighting.is_face for sighting in others])
+        return loss + 2 * surprise(faceness, is_face)
+
+    def _misses(self, points: Tensor, truth: Tensor, weights: Tensor, parts: Array) -> Tensor:
+        """Predictions less labels, (N, L, 2) in pixels, allowing for each dataset's habits."""
+        shapes = torch.view_as_complex(points.detach().contiguous()).numpy().astype(complex)
+        frame = face_frame(shapes, self.faces.mean)
+        traits = np.ascontiguousarray(frame.to_face(shapes) - self.faces.mean).view(float) @ self.modes.T
+        is_other = _tensor(parts >= self.references)[:, None, None]
+        habits = _tensor(np.c_[traits, np.ones(len(traits))])[:, None] @ self.habits[parts]
+        turn = torch.from_numpy((frame.axis / FACE_PIXELS).astype(np.complex64))
+        habits = torch.view_as_real(torch.view_as_complex(habits.view(points.shape)) * turn)
+        misses = points + 4 * is_other * habits - truth
+        shift = (misses * weights[..., None]).sum(1, keepdim=True) / weights.sum(1)[:, None, None]
+        return misses - _FORGIVEN_SHIFT * is_other * shift
+
+
+def train_landmarks(
+    faces: FaceSet,
+    held_out: FaceSet,
+    settings: NetworkSettings,
+    seed: int,
+    checkpoint: Checkpoint,
+    pretrained: Mapping[str, Array] | None,
+    backgrounds: Sequence[Array],
+    sightings: Sequence[Sighting],
+) -> LandmarkNetwork:
+    torch.manual_seed(seed)
+    lesson = _Lesson(LandmarkModule(len(faces.mean), pretrained), faces, settings)
+    frames = [frame_of(face.shape, faces.mean) for face in held_out.faces]
+    crops, grids = zip(*(cut(Picture.of(face.pixels), frame) for face, frame in zip(held_out.faces, frames)))
+    truth = np.array([grid.to_face(face.shape) for grid, face in zip(grids, held_out.faces)])
+    labelled, parts = (np.array([getattr(face, name) for face in held_out.faces]) for name in ("labelled", "part"))
+
+    def assess() -> str:
+        points = torch.cat([lesson.module(batch)[0] for batch in torch.from_numpy(np.stack(crops)).split(32)]).numpy()
+        errors = 100 * abs(points[..., 0] + 1j * points[..., 1] - truth) / FACE_PIXELS
+        means = (errors[labelled & (parts == part)[:, None]].mean() for part in np.unique(parts))
+        return f"held-out error {', '.join(f'{mean:.2f}' for mean in means)}% of face size"
+
+    steps = max(1, min(settings.samples, settings.samples_per_face * len(faces)) // settings.batch)
+    descend(
+        lesson, lambda rng: lesson.loss(rng, backgrounds, sightings), steps, settings.rate, seed, checkpoint, assess
+    )
+    return LandmarkNetwork(exported(lesson.module, np.stack(crops), (), ()), faces.mean, np.zeros((0, len(faces.mean))))
+
+
+def _glimpse(sighting: Sighting, rng: np.random.Generator) -> Array:
+    shift_x, shift_y, growth, roll = rng.normal(size=4)
+    moved = Frame(0.05 * complex(shift_x, shift_y), np.exp(0.08 * growth) * rotation(8 * roll))
+    crop = cut(Picture.of(sighting.pixels), sighting.frame.then(moved))[0]
+    return np.ascontiguousarray(crop[:, :: rng.choice((-1, 1))])
+
+
+def _tensor(values: object) -> Tensor:
+    return torch.from_numpy(np.asarray(values, np.float32))
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return ((vectors**2).sum(-1) + 0.01).sqrt()

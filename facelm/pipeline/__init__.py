@@ -1,0 +1,1 @@
+"""A model's stages, joined for one photo or one video."""

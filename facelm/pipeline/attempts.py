@@ -1,0 +1,41 @@
+"""Most faces fit at the first attempt. The others are worth trying again from other rotations."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from facelm.core.geometry import Array, Frame, frame_of, rotation
+from facelm.core.records import Estimate
+
+# How far a fit usually lies from its box: the shift in face sizes, and the logarithm of its growth.
+_USUAL_SHIFT, _USUAL_GROWTH = 0.4, 0.7
+
+
+def best_attempt(
+    attempt: Callable[[Frame], Estimate],
+    frames: Sequence[Frame],
+    retries: Sequence[float],
+    mean: Array,
+    enough: float,
+    usual_roll: float,
+) -> Estimate:
+    """The fit whose mean confidence, discounted for straying from its frame, is highest or is `enough`."""
+    if len(frames) == 1 and not retries:
+        return attempt(frames[0])
+    fits: list[tuple[float, Estimate]] = []
+    for degrees in (0, *retries):
+        for frame in frames:
+            estimate = attempt(frame.then(Frame(0, rotation(degrees))))
+            fits.append((estimate.confidence.mean() * _plausibility(estimate.shape, frame, mean, usual_roll), estimate))
+        quality, best = max(fits, key=lambda fit: fit[0])
+        if quality >= enough:
+            break
+    return best
+
+
+def _plausibility(shape: Array, frame: Frame, mean: Array, usual_roll: float) -> float:
+    centre, axis = frame_of(frame.to_face(shape), mean)
+    departures = np.array(
+        [abs(centre) / _USUAL_SHIFT, np.log(abs(axis)) / _USUAL_GROWTH, np.angle(axis, deg=True) / usual_roll]
+    )
+    return float(np.exp(-0.5 * departures @ departures))

@@ -1,0 +1,124 @@
+"""Finders: from a photo to the regions that may hold a face."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from facelm.core.geometry import Frame
+from facelm.core.picture import Picture
+from facelm.core.records import Estimate, Region
+from facelm.methods.detect.candidates import Candidates
+from facelm.pipeline.interfaces import Finder, Setup
+from facelm.runtime.dense import sigmoid
+
+_SIZE_SLACK = 0.8
+
+
+class WholePhoto(Finder):
+    """For a fitter that searches by itself."""
+
+    def regions(self, picture: Picture) -> Iterable[Region]:
+        return [Region(None)]
+
+
+class _Doubting(Finder):
+    """A refiner's fit is a second opinion: it multiplies the odds by (mean confidence / neutral fit) ** power."""
+
+    _NEUTRAL_FIT, _FIT_POWER = 0.63, 10
+    _HOPED_FIT = 0.8  # The best that a doubtful detection can be expected to fit.
+
+    def regions(self, picture: Picture) -> Iterable[Region]:
+        detection = self.setup.config.detection
+        smallest = detection.min_face or max(48, max(picture.width, picture.height) / 32)
+        found = self._detect(picture, smallest)
+        hopeful = self._with_fit(found.scores, self._HOPED_FIT) >= detection.min_chance
+        found = found.select(hopeful & (abs(found.axes) >= _SIZE_SLACK * smallest))
+        return [Region(frame, None, chance) for frame, chance in zip(found.frames(), found.scores.tolist())]
+
+    def presence(self, region: Region, estimate: Estimate, fit: float) -> float:
+        return self._with_fit(region.chance, fit) if region.chance < 1 else 1.0
+
+    def _detect(self, picture: Picture, smallest: float) -> Candidates:
+        raise NotImplementedError
+
+    def _with_fit(self, chance: Any, fit: float) -> Any:
+        support = chance * (fit / self._NEUTRAL_FIT) ** self._FIT_POWER if "refiner" in self.setup.stages else chance
+        return support / (support + 1 - chance + 1e-12)
+
+
+class WordVoteFinder(_Doubting):
+    def __init__(self, content: Any, setup: Setup) -> None:
+        super().__init__(content, setup)
+        self.placement = Frame(*content.placement.tolist())
+
+    def _detect(self, picture: Picture, smallest: float) -> Candidates:
+        from facelm.methods.detect.detector import detect
+
+        return detect(picture.grey(), self.content, smallest)
+
+
+class YuNetFinder(_Doubting):
+    colour = True
+
+    def _detect(self, picture: Picture, smallest: float) -> Candidates:
+        return self.content.detect(picture, smallest)
+
+
+class NetworkFinder(Finder):
+    """The landmark network's opinion counts too, but cannot outweigh a sure detection."""
+
+    colour = True
+    # The log odds of a face: so much for each unit of the detector's logit, and of the landmark network's log odds.
+    _PER_LOGIT, _OFFSET, _PER_OPINION = 3.0, 0.0, 0.5
+    _OPINIONS = (-7.0, 6.0)
+
+    def __init__(self, content: Any, setup: Setup) -> None:
+        super().__init__(content, setup)
+        self.placement = Frame(*content.placement.tolist())
+
+    def regions(self, picture: Picture) -> Iterable[Region]:
+        from facelm.methods.network.detector import detect
+
+        detection = self.setup.config.detection
+        smallest = detection.min_face or smallest_face(picture.width, picture.height)
+        hoped = self._PER_OPINION * self._OPINIONS[1] * ("network" in self.setup.stages)
+        least = (_log_odds(detection.min_chance) - hoped - self._OFFSET) / self._PER_LOGIT
+        found = detect(picture, self.content, smallest, max(least, -4))
+        # A box's size, which people mean by a face's, is a fifth more than that of its landmarks.
+        found = found.select(abs(found.axes) >= _SIZE_SLACK * smallest * (1 if detection.min_face else 0.8))
+        chances = sigmoid(self._PER_LOGIT * found.scores.astype(float) + self._OFFSET)
+        return [Region(frame, None, chance) for frame, chance in zip(found.frames(), chances.tolist())]
+
+    def presence(self, region: Region, estimate: Estimate, fit: float) -> float:
+        opinion = (
+            0 if estimate.face_odds is None else min(max(estimate.face_odds, self._OPINIONS[0]), self._OPINIONS[1])
+        )
+        return 1 / (1 + math.exp(-_log_odds(region.chance) - self._PER_OPINION * opinion))
+
+
+class SpecimenFinder(Finder):
+    """Looks where the labels say that specimens lie, then where the word-vote detector sees one."""
+
+    def __init__(self, content: Any, setup: Setup) -> None:
+        super().__init__(content, setup)
+        self.expected = content.count
+
+    def regions(self, picture: Picture) -> Iterable[Region]:
+        from facelm.methods.detect.habits import likely_regions
+
+        detector, either_hand = self.setup.stages["detector"], not self.setup.scheme.mirror
+        return likely_regions(picture.grey(), self.content, detector, either_hand=either_hand)
+
+    def presence(self, region: Region, estimate: Estimate, fit: float) -> float:
+        """Where every photo has its specimen, the best fit is reported however poor it is."""
+        return 1.0 if self.expected or (estimate.face_odds or 0) >= 0 else 0.0
+
+
+def smallest_face(width: int, height: int) -> float:
+    """In pixels: 12 in a thumbnail, 24 from a longer side of 720 up to 1.6 megapixels, and in proportion beyond."""
+    return min(max(12, max(width, height) / 30), 24 * max(1, math.sqrt(width * height / 1.6e6)))
+
+
+def _log_odds(chance: float) -> float:
+    chance = min(max(chance, 1e-9), 1 - 1e-9)
+    return math.log(chance / (1 - chance))

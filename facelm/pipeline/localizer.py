@@ -1,0 +1,47 @@
+"""A loaded model, for callers in Python."""
+
+from collections.abc import Iterable, Sequence
+
+from facelm.core.records import Face
+from facelm.io.files import PathLike, Paths
+from facelm.io.photos import Photo, open_picture
+from facelm.io.toml import ConfigLike, as_config
+from facelm.pipeline.chain import Chain
+from facelm.pipeline.model import resolve_model
+from facelm.pipeline.stages import Method
+
+
+class Localizer:
+    """Call it with a photo to get the photo's faces. It runs in the calling process, and threads may share one.
+
+    model: An artifact, a folder of them, or several. The default is the bundled model.
+    config: A TOML file, or the result of `load_config`.
+    method: Which to use if the model has several.
+    detector: A detector artifact, YuNet's `.onnx` file, or "bundled".
+    min_face: The smallest face to look for, in pixels.
+    max_faces: Keep only the best so many faces of a photo.
+    threads: For Gibbs sampling's tables and chains.
+    """
+
+    def __init__(
+        self,
+        model: Paths = (),
+        *,
+        config: ConfigLike = None,
+        method: Method | None = None,
+        detector: PathLike | None = None,
+        min_face: int | None = None,
+        max_faces: int | None = None,
+        threads: int = 1,
+    ) -> None:
+        self.config = as_config(config, detection={"min_face": min_face, "max_faces": max_faces})
+        self._chain = Chain.of(resolve_model(model, method, detector), self.config, threads)
+        self.scheme = self._chain.scheme
+
+    def __call__(self, image: Photo, boxes: Iterable[Sequence[float]] | None = None) -> tuple[Face, ...]:
+        """Faces, best score first. With boxes (x0, y0, x1, y1), exactly one for each, in their order.
+
+        image: A path, a file's bytes, a binary file, a PIL image, or a uint8 array in grey, RGB or RGBA.
+        """
+        picture = open_picture(image, colour=self._chain.colour)
+        return self._chain.faces(picture, self._chain.regions(picture, boxes))

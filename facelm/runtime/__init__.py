@@ -1,0 +1,1 @@
+"""How code runs: numba's options, short vectors, threads, messages and networks."""

@@ -1,0 +1,56 @@
+"""How much of the machine a stage uses."""
+
+import gc
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+from facelm.runtime.messages import progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def tune_own_process() -> None:
+    """Settings that a library has no right to change in its caller's process."""
+    gc.set_threshold(200_000)  # At its usual rate, the collector takes a fifth of the start-up.
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about damaged metadata, which does no harm.
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def parallel(
+    function: Callable[[Item], Result], items: Iterable[Item], label: str = "", *, threads: int | None = None
+) -> Iterator[Result]:
+    """Map over threads, in order, holding only a few results at a time."""
+    total = len(items) if isinstance(items, Sized) else None
+    return iter(progress(_in_threads(function, items, threads or available_cores()), label, total))
+
+
+def _in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 8 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
