@@ -1,5 +1,5 @@
-# make test | lint | demo [PHOTOS=folder]
-# make afw | ibug | imm | model | bench  DATA=folder     (docs/benchmarks.md describes the folder)
+# make test | lint | demo [PHOTOS=folder] | test-oldest | test-windows
+# make check-data | afw | ibug | imm | model | bench  DATA=folder     (docs/benchmarks.md describes the folder)
 
 DATA ?= data
 OUT ?= out
@@ -12,14 +12,16 @@ bin := $(abspath $(VENV))/bin
 facelm := "$(bin)/facelm"
 w300 := $(DATA)/300w
 training := "$(w300)/lfpw/trainset" "$(w300)/helen/trainset"
+boxes := $(if $(shell test -d "$(w300)/Bounding Boxes" && echo yes),$(w300)/Bounding Boxes,$(w300)/bounding_boxes)
 # A folder and all that it holds, as prerequisites. One IBUG name has a space.
 contents = $(shell find -L $(1) 2>/dev/null | sed 's/[ :\#]/\\&/g')
-code := $(wildcard facelm/*.py facelm/*/*.py facelm/data/schemes/*)
+code := $(wildcard facelm/*.py facelm/*/*.py facelm/*/*/*.py facelm/data/schemes/*)
 training_files := $(call contents,$(training))
 
-.PHONY: test lint demo afw ibug imm model bench clean
+.PHONY: test lint demo test-oldest test-windows check-data afw ibug imm model bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
+.NOTPARALLEL:
 
 test: $(VENV)/.test
 	"$(bin)/pytest" -q
@@ -28,15 +30,26 @@ lint: $(VENV)/.lint
 	"$(bin)/ruff" check .
 	"$(bin)/ruff" format --check .
 	"$(bin)/mypy"
+	"$(bin)/lint-imports" --no-cache
 
-demo: $(VENV)/.demo $(if $(PHOTOS),,$(OUT)/demo/astronaut.jpg)
-	$(facelm) localize "$(or $(PHOTOS),$(OUT)/demo/astronaut.jpg)" -o $(OUT)/demo/faces.jsonl || test -s $(OUT)/demo/faces.jsonl
+# The folder's name reaches the shell only as a variable's value, so neither make nor the shell interprets it.
+unexport PHOTOS
+demo: export DEMO_PHOTOS := $(or $(value PHOTOS),$(OUT)/demo/astronaut.jpg)
+demo: $(VENV)/.demo $(if $(value PHOTOS),,$(OUT)/demo/astronaut.jpg)
+	rm -f $(OUT)/demo/faces.jsonl
+	$(facelm) localize -o $(OUT)/demo/faces.jsonl -- "$$DEMO_PHOTOS" || test -s $(OUT)/demo/faces.jsonl
 	$(facelm) draw $(OUT)/demo/faces.jsonl -o $(OUT)/demo/drawn
 	@echo "The pictures are in $(OUT)/demo/drawn"
 
 $(OUT)/demo/astronaut.jpg: | $(VENV)/.demo
 	mkdir -p $(@D)
 	"$(bin)/python" -c "from skimage import data, io; io.imsave('$@', data.astronaut())"
+
+test-oldest:
+	bash .ci/oldest $(OUT)/oldest
+
+test-windows:
+	bash .ci/windows $(OUT)/windows
 
 clean:
 	rm -rf $(OUT)
@@ -46,7 +59,7 @@ clean:
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(addprefix $(VENV)/.,test lint demo bench): $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(addprefix $(VENV)/.,test lint demo bench network): $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	"$(bin)/pip" install -q -e ".[$*]"
 	touch $@
 
@@ -54,6 +67,14 @@ $(addprefix $(VENV)/.,test lint demo bench): $(VENV)/.%: pyproject.toml | $(VENV
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q mediapipe==0.10.14
 	touch $@
+
+# Each benchmark looks for its data before anything is installed.
+
+check-data:
+	@$(PYTHON) benchmarks/check_data.py "$(DATA)"
+
+has-%:
+	@$(PYTHON) benchmarks/check_data.py "$(DATA)" $(subst +, ,$*)
 
 # Smith et al.: the stages, the results and Fig. 4.
 
@@ -63,15 +84,21 @@ $(OUT)/db.h5: $(training_files) $(code) | $(VENV)/.demo
 $(OUT)/weights.h5: $(OUT)/db.h5
 	$(facelm) train-weights $< -o $@
 
+$(OUT)/paper-db.h5: $(training_files) $(code) configs/smith2014.toml | $(VENV)/.demo
+	$(facelm) build-db $(training) --config configs/smith2014.toml -o $@
+
+$(OUT)/paper-weights.h5: $(OUT)/paper-db.h5
+	$(facelm) train-weights $< --config configs/smith2014.toml -o $@
+
 $(OUT)/refiner.h5 $(OUT)/svm.h5: $(OUT)/%.h5: $(training_files) $(code) | $(VENV)/.demo
 	$(facelm) train-$* $(training) -o $@
 
 ablations := no-weights.h5 no-rotation.h5 no-regularisation.h5
-methods := voting.h5 paper-search.h5 refined.h5 gibbs.h5
+methods := voting.h5 paper-search.h5 paper.h5 refined.h5 gibbs.h5
 
 define benchmark
-$(1)_boxes := $(w300)/bounding_boxes/bounding_boxes_$(1).mat
-$(1)_localize = $(facelm) localize "$(w300)/$(1)" --boxes "$$($(1)_boxes)" -o $$@
+$(1)_boxes := $(boxes)/bounding_boxes_$(1).mat
+$(1)_localize = $(facelm) localize "$(w300)/$(1)" --boxes "$$($(1)_boxes)" -o $$@ --overwrite
 $(1)_evaluate := cd $(OUT)/$(1) && $(facelm) evaluate --truth "$(if $(filter /%,$(w300)),,$(CURDIR)/)$(w300)/$(1)"
 
 $(addprefix $(OUT)/$(1)/,$(ablations) $(methods)): $$(call contents,"$(w300)/$(1)" "$$($(1)_boxes)")
@@ -80,6 +107,8 @@ $(OUT)/$(1)/voting.h5: $(OUT)/weights.h5
 	$$($(1)_localize) --model $(OUT)/weights.h5
 $(OUT)/$(1)/paper-search.h5: $(OUT)/weights.h5 configs/smith2014.toml
 	$$($(1)_localize) --model $(OUT)/weights.h5 --config configs/smith2014.toml
+$(OUT)/$(1)/paper.h5: $(OUT)/paper-weights.h5
+	$$($(1)_localize) --model $(OUT)/paper-weights.h5 --config configs/smith2014.toml
 $(addprefix $(OUT)/$(1)/,$(ablations)): $(OUT)/$(1)/%.h5: $(OUT)/weights.h5 configs/ablations/%.toml
 	$$($(1)_localize) --model $(OUT)/weights.h5 --config configs/ablations/$$*.toml
 $(OUT)/$(1)/refined.h5: $(OUT)/weights.h5 $(OUT)/refiner.h5
@@ -94,30 +123,51 @@ $(OUT)/$(1)/methods.png: $(addprefix $(OUT)/$(1)/,$(methods))
 $(OUT)/$(1)/errors.txt: $(addprefix $(OUT)/$(1)/,$(methods) $(ablations))
 	$$($(1)_evaluate) --subset all $(methods) $(ablations) > errors.txt
 
-$(1): $(addprefix $(OUT)/$(1)/,errors.txt ablations.png methods.png)
-	@cat $$<
+$(1): has-300w $(addprefix $(OUT)/$(1)/,errors.txt ablations.png methods.png)
+	@cat $(OUT)/$(1)/errors.txt
 endef
 $(eval $(call benchmark,afw))
 $(eval $(call benchmark,ibug))
 
 # Vogt et al.: 40 folds at the defaults and at the paper's settings. Finished folds are kept.
 
-imm: $(OUT)/imm/summary.txt
-	@cat $<
+imm: has-imm $(OUT)/imm/summary.txt
+	@cat $(OUT)/imm/summary.txt
 
 $(OUT)/imm/summary.txt: $(call contents,"$(DATA)/imm") $(code) $(wildcard benchmarks/imm*.py) configs/vogt2015.toml | $(VENV)/.demo
 	"$(bin)/python" -m benchmarks.imm "$(DATA)/imm" $(@D)
 
-# The bundled model. The official CFP download is converted first.
+# The bundled model. It is built in $(OUT)/model, where a killed run continues, and then copied into place.
 
 profiles := $(if $(shell test -d "$(DATA)/cfp_profile/train" && echo yes),$(DATA)/cfp_profile/train,$(OUT)/cfp-train.csv)
+all_faces := $(training) "$(DATA)/merl_rav/train/labels.csv" "$(profiles)"
+recipe := --config configs/bundled.toml
+scenery := --backgrounds "$(BACKGROUNDS)"
+scenes := --scenes "$(DATA)/wider/train_faces.csv"
+built := $(OUT)/model
+stages := $(addprefix $(built)/,detector.h5 network.h5 polisher.h5 pose.h5 weights.h5 refiner.h5)
 
-model: $(filter %.csv,$(profiles)) | $(VENV)/.demo
-	$(facelm) train $(training) "$(profiles)" --backgrounds "$(BACKGROUNDS)" --own-detector \
-		--config configs/bundled.toml -o $(MODEL)
+model: has-300w+cfp+merl_rav+wider+head_pose $(VENV)/.network $(filter $(OUT)/%,$(profiles)) $(stages)
+	mkdir -p $(MODEL)
+	cp $(stages) $(MODEL)
+
+$(built)/detector.h5: configs/bundled.toml
+	$(facelm) train-detector --network $(all_faces) $(scenes) $(scenery) $(recipe) -o $@
+$(built)/network.h5: $(built)/detector.h5
+	$(facelm) train-network $(all_faces) $(scenes) $(scenery) $(recipe) --detector $< \
+		--covered "$(DATA)/merl_rav/train_attributes.csv" -o $@
+$(built)/polisher.h5: $(built)/network.h5
+	$(facelm) train-polisher $(all_faces) $(scenery) $(recipe) --model $< -o $@
+$(built)/pose.h5: $(built)/network.h5 $(built)/polisher.h5
+	$(facelm) train-pose "$(DATA)/head_pose/tune.csv" $(recipe) $(addprefix --model ,$^) -o $@
+$(built)/weights.h5: configs/bundled.toml
+	$(facelm) build-db $(training) "$(profiles)" $(recipe) -o $(OUT)/bundled-db.h5
+	$(facelm) train-weights $(OUT)/bundled-db.h5 $(recipe) -o $@
+$(built)/refiner.h5: configs/bundled.toml
+	$(facelm) train-refiner $(training) "$(profiles)" $(scenery) $(recipe) -o $@
 
 $(OUT)/cfp-train.csv: | $(VENV)/.demo
 	"$(bin)/python" -m benchmarks.convert_cfp "$(DATA)/cfp-dataset" $@
 
-bench: $(VENV)/.bench .venv-mediapipe/.ready
-	"$(bin)/python" -m benchmarks "$(DATA)" $(OUT)/bench $(ONLY)
+bench: has-300w $(VENV)/.bench .venv-mediapipe/.ready
+	YUNET="$(YUNET)" "$(bin)/python" -m benchmarks "$(DATA)" $(OUT)/bench $(ONLY)

@@ -3,15 +3,36 @@
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, scale, speed
+from benchmarks import accuracy, finding, fitting, own_schemes, scale, speed
+from benchmarks.check_data import shortfalls
 from benchmarks.measure import Bench
 from facelm.core.errors import FacelmError
 
-_ALL = (
-    accuracy.accuracy, accuracy.robustness, accuracy.profiles, accuracy.own_scheme, accuracy.samplers,
-    speed.faces, speed.photos, speed.start_up, scale.batches, scale.commands, scale.exemplars,
-)  # fmt: skip
-SECTIONS = {section.__name__: section for section in _ALL}
+# Each section, and the sets that it needs besides 300-W.
+_NEEDS = {
+    accuracy.accuracy: (),
+    accuracy.whole_photos: (),
+    accuracy.robustness: (),
+    accuracy.samplers: ("imm", "backgrounds"),
+    finding.finding: ("wider", "fairface"),
+    fitting.confidence: ("merl_rav",),
+    fitting.turned_heads: ("merl_rav",),
+    fitting.pose: ("head_pose",),
+    fitting.corrections: (),
+    own_schemes.wings: ("wings", "backgrounds"),
+    own_schemes.own_faces: ("imm", "backgrounds"),
+    own_schemes.five_points: ("backgrounds",),
+    speed.faces: (),
+    speed.photos: (),
+    speed.start_up: (),
+    speed.video: ("videos",),
+    scale.batches: (),
+    scale.records: (),
+    scale.memory: (),
+    scale.commands: ("imm",),
+    scale.exemplars: (),
+}
+SECTIONS = {section.__name__: section for section in _NEEDS}
 
 
 def main(data: str, folder: str, *wanted: str) -> None:
@@ -21,6 +42,9 @@ def main(data: str, folder: str, *wanted: str) -> None:
     bench.out.mkdir(parents=True, exist_ok=True)
     for name in wanted or SECTIONS:
         print(f"\n{name}: {SECTIONS[name].__doc__ or ''}", flush=True)
+        if missing := [needed for needed in _NEEDS[SECTIONS[name]] if shortfalls(bench.data, needed)]:
+            print(f"  skipped: {' and '.join(missing)} missing; see make check-data")
+            continue
         for what, figure in SECTIONS[name](bench):
             print(f"  {what:52} {figure}", flush=True)
 

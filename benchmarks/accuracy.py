@@ -1,59 +1,66 @@
-"""How well the bundled model, voting alone and the peers fit the test sets."""
+"""How well the bundled model and the peers fit the test sets."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import facelm
 from benchmarks.dlib_peer import Dlib
-from benchmarks.measure import FACELM, TEST_SETS, Bench, Rows, run
+from benchmarks.measure import TEST_SETS, Bench, Rows
 from benchmarks.peers import MeshToPoints, run_mediapipe, write_shapes
-from facelm.core.geometry import Array, Frame, box_frame, face_size, rotation, to_complex, to_xy
-from facelm.core.records import CONFIDENT_WITHIN
+from facelm.core.geometry import Array, Frame, box_frame, rotation, to_complex, to_xy
+from facelm.core.records import shape_of
 from facelm.evaluation.metrics import mean_distances, normalising_lengths
 from facelm.io.datasets import load_datasets
 from facelm.io.files import find_images
-from facelm.io.labels.pts import format_pts
 from facelm.io.photos import open_picture
 
 
 def accuracy(bench: Bench) -> Rows:
-    """From the official boxes, then from whole photos."""
-    dlib, to_points = Dlib(), MeshToPoints(bench)
+    """From the official boxes."""
+    dlib = Dlib()
     for name in TEST_SETS:
         folder, boxes, out = bench.folder(name), bench.boxes(name), bench.out / name
         facelm.localize_to(out / "facelm.h5", folder, boxes=bench.box_file(name))
-        facelm.localize_to(out / "voting.h5", folder, boxes=bench.box_file(name), model=bench.weights)
+        facelm.localize_to(out / "its-voting.h5", folder, boxes=bench.box_file(name), method="voting")
         write_shapes(out / "dlib.jsonl", {photo: [_dlib_shape(dlib, photo, box)] for photo, box in boxes.items()})
-        meshes = run_mediapipe(list(boxes.items()))[1]
-        write_shapes(out / "mediapipe.jsonl", {photo: map(to_points, own) for photo, own in zip(boxes, meshes)})
-        files = [out / file for file in ("facelm.h5", "voting.h5", "dlib.jsonl", "mediapipe.jsonl")]
+        _write_mediapipe(bench, out / "mediapipe.jsonl", boxes)
+        files = [out / file for file in ("facelm.h5", "its-voting.h5", "dlib.jsonl", "mediapipe.jsonl")]
         for score in facelm.evaluate(files, folder, plot=out / "curves.png"):
             yield f"{name}, {Path(score.name).stem}", "NME {mean:.2f}, {missed} missed".format(**score.summary())
-        yield f"{name}, confidence", _confidence(bench, [name])
-    yield "all three, confidence", _confidence(bench, TEST_SETS)
+
+
+def whole_photos(bench: Bench) -> Rows:
+    """Each system with its own detector. MediaPipe's is for short range."""
+    dlib, others = Dlib(), next(bench.data.glob("300w/all_faces.csv"), None)
     for name in ("AFW", "IBUG"):
         folder, out, photos = bench.folder(name), bench.out / name, list(bench.boxes(name))
         facelm.localize_to(out / "facelm-photos.h5", folder)
         for upsamplings in (0, 1):
             found = {photo: map(to_complex, dlib.photo(photo, upsamplings)) for photo in photos}
             write_shapes(out / f"dlib-upsampled-{upsamplings}.jsonl", found)
-        meshes = run_mediapipe([(photo, None) for photo in photos])[1]
-        write_shapes(out / "mediapipe-photos.jsonl", {photo: map(to_points, own) for photo, own in zip(photos, meshes)})
+        _write_mediapipe(bench, out / "mediapipe-photos.jsonl", dict.fromkeys(photos))
         files = [out / "facelm-photos.h5", *sorted(out.glob("dlib-upsampled-*")), out / "mediapipe-photos.jsonl"]
-        others = next(bench.data.glob("300w/all_faces.csv"), None)
         distinct = [Path(photo).with_suffix(".pts") for photo in (bench.afw_photos if name == "AFW" else photos)]
         for score, once in zip(facelm.evaluate(files, folder), facelm.evaluate(files, distinct, other_faces=others)):
             false = f"{once.extra_faces / once.photos:.3f} false a distinct photo"
-            yield f"{name} whole photos, {Path(score.name).stem}", f"{_found(score)}, {false}"
+            yield f"{name}, {Path(score.name).stem}", f"{_found(score)}, {false}"
+
+
+def _write_mediapipe(bench: Bench, path: Path, boxes: Mapping[str, object]) -> None:
+    meshes = run_mediapipe(photos=list(boxes.items()), refined=True).meshes
+    write_shapes(path, {photo: map(_mesh_to_points(bench), own) for photo, own in zip(boxes, meshes)})
+
+
+_mesh_to_points = cache(MeshToPoints)
 
 
 def robustness(bench: Bench) -> Rows:
     """Boxes shifted by up to 15% and scaled by up to 20%, or photos rolled by up to 25°, uniformly at random."""
-    for label, model in (("bundled", ()), ("voting", bench.weights)):
-        localizer = facelm.Localizer(model)
+    for label, method in (("bundled", "network"), ("its voting", "voting")):
+        localizer = facelm.Localizer(method=method)  # type: ignore[arg-type]
         for name in TEST_SETS:
             truth, boxes, rng = load_datasets([bench.folder(name)]), bench.boxes(name), np.random.default_rng(0)
             fits = np.array(
@@ -64,34 +71,9 @@ def robustness(bench: Bench) -> Rows:
             yield f"{name}, {label}", f"NME {moved / plain - 1:+.1%} from moved boxes, {rolled / plain - 1:+.1%} rolled"
 
 
-def profiles(bench: Bench) -> Rows:
-    """CFP's test crops, feathered into upside-down AFW photos, which no training has seen."""
-    folder, rng = bench.out / "profiles", np.random.default_rng(0)
-    folder.mkdir(exist_ok=True)
-    for number, face in enumerate(load_datasets([bench.data / "cfp_profile/test"], keep=30).annotations):
-        crop, scene = cv2.imread(face.image), cv2.resize(cv2.imread(rng.choice(bench.afw_photos))[::-1], (640, 480))
-        (height, width), opacity = crop.shape[:2], np.zeros((*crop.shape[:2], 1))
-        top, left = rng.integers(480 - height), rng.integers(640 - width)
-        opacity[4:-4, 4:-4] = 1
-        opacity, place = cv2.blur(opacity, (9, 9))[..., None], scene[top : top + height, left : left + width]
-        place[:] = opacity * crop + (1 - opacity) * place
-        cv2.imwrite(str(folder / f"{number}.jpg"), scene)
-        (folder / f"{number}.pts").write_text(format_pts(to_xy(face.shape + complex(left, top))))
-    facelm.localize_to(bench.out / "profiles.h5", folder)
-    yield "CFP test profiles, pasted; by face size", _found(facelm.evaluate(bench.out / "profiles.h5", folder)[0])
-
-
-def own_scheme(bench: Bench) -> Rows:
-    """`facelm train` on IMM's ten tuning people, tested on whole photos of the other thirty."""
-    tuning, others = _imm_labels(bench)
-    cost = run(FACELM, "train", *tuning, "-o", bench.out / "imm-model")
-    facelm.localize_to(bench.out / "imm.h5", _photos(others), model=bench.out / "imm-model")
-    yield "train on 60 IMM photos", f"{cost}; {_found(facelm.evaluate(bench.out / 'imm.h5', others)[0])}"
-
-
 def samplers(bench: Bench) -> Rows:
     """Gibbs sampling trained on IMM's tuning people, on every fifth photo of the others, and on photos of no one."""
-    (tuning, others), svm, results = _imm_labels(bench), bench.out / "svm-tuning.h5", bench.out / "sampled.h5"
+    (tuning, others), svm, results = imm_labels(bench), bench.out / "svm-tuning.h5", bench.out / "sampled.h5"
     facelm.train_svm(tuning, svm)
     for name, exact in (("quad-tree", False), ("exact", True)):
         config = facelm.load_config(sampling={"exact": exact})
@@ -101,7 +83,7 @@ def samplers(bench: Bench) -> Rows:
     yield "backgrounds", str(facelm.localize_to(results, backgrounds, model=svm))
 
 
-def _imm_labels(bench: Bench) -> tuple[list[Path], list[Path]]:
+def imm_labels(bench: Bench) -> tuple[list[Path], list[Path]]:
     labels = sorted((bench.data / "imm").glob("*.asf"))
     tuning = [path for path in labels if int(path.name[:2]) in (1, 2, 3, 4, 6, 7, 8, 9, 11, 12)]
     return tuning, [path for path in labels if path not in tuning]
@@ -121,27 +103,14 @@ def _found(score: facelm.Score) -> str:
     return f"{1 - figures['missed'] / figures['faces']:.1%} found, NME {figures['mean']:.2f}"
 
 
-def _confidence(bench: Bench, names: Collection[str]) -> str:
-    labels = {face.image: face.shape for face in load_datasets(list(map(bench.folder, names))).annotations}
-    records = (record for name in names for record in facelm.read_results(bench.out / name / "facelm.h5"))
-    pairs = [(record.faces[0], labels[record.image]) for record in records]
-    errors = np.concatenate([abs(face.shape - truth) / face_size(truth) for face, truth in pairs])
-    confidence = np.concatenate([face.confidence for face, _ in pairs])
-    doubtful, others = np.split(errors[confidence.argsort(kind="stable")], [len(errors) // 10])
-    calibration = (
-        f"mean {confidence.mean():.3f}, {(errors < CONFIDENT_WITHIN).mean():.3f} of points within its distance"
-    )
-    return f"the least confident tenth has {doubtful.mean() / others.mean():.2f} times the error; {calibration}"
-
-
 def _disturbed_fits(
     localizer: facelm.Localizer, photo: str, box: tuple[float, ...], rng: np.random.Generator
 ) -> Iterator[Array]:
-    picture, (centre, size) = open_picture(photo), box_frame(np.array(box))
+    picture, (centre, size) = open_picture(photo, colour=True), box_frame(np.array(box))
     pixels, corners = picture.level(1).pixels, to_complex(np.reshape(box, (2, 2)))
-    yield localizer(pixels, [box])[0].shape
+    yield shape_of(localizer(pixels, [box])[0])
     moved = centre + size * complex(*rng.uniform(-0.15, 0.15, 2)) + (corners - centre) * rng.uniform(0.8, 1.2)
-    yield localizer(pixels, [to_xy(moved).ravel().tolist()])[0].shape
+    yield shape_of(localizer(pixels, [to_xy(moved).ravel().tolist()])[0])
     turn = rotation(rng.uniform(-25, 25))
     grid = Frame(centre - turn * centre, turn)
-    yield grid.to_image(localizer(picture.crop(grid, picture.width, picture.height), [box])[0].shape)
+    yield grid.to_image(shape_of(localizer(picture.crop(grid, picture.width, picture.height), [box])[0]))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facelm.io.files import writing_text
+from facelm.io.outputs import writing_text
 
 TRAINING_PEOPLE, POINTS = 320, 30
 

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
-from facelm.api.train_stages import SVM_OVERSAMPLING
 
 import facelm
 from benchmarks.imm_figures import SAMPLE_SIZES, error_figure, sample_size_figure, summary, timing_table
+from facelm.api.train_svm import SVM_OVERSAMPLING
 from facelm.api.training_data import TrainingData
 from facelm.core.geometry import Array
+from facelm.core.schemes import mean_shape
 from facelm.core.settings import Config, Loss
 from facelm.io import artifacts
-from facelm.io.files import write_small_file, writing_text
+from facelm.io.files import file_fingerprint
+from facelm.io.outputs import write_small_file, writing_text
 from facelm.io.photos import open_picture
 from facelm.methods.gibbs.localize import estimate_shape, run_chains, scale_reduction
 from facelm.methods.gibbs.model import GibbsModel
@@ -53,7 +55,7 @@ def cross_validate(data: TrainingData, folder: Path) -> Iterator[dict[str, Array
     config, annotations = data.config, data.dataset.annotations
     people = [person_of(face.image) for face in annotations]
     source = sorted(Path(facelm.__file__).parent.rglob("*.py"))
-    files = map(artifacts.file_fingerprint, [*source, *(Path(face.image) for face in annotations)])
+    files = map(file_fingerprint, [*source, *(Path(face.image) for face in annotations)])
     key = artifacts.fingerprint([config.recorded("svm", "sampling"), data.dataset.shapes, SAMPLE_SIZES, *files])
 
     @cache
@@ -80,7 +82,7 @@ def main(dataset: Path, folder: Path) -> None:
     show_messages(True)
     lines = []
     for name, config in SETTINGS.items():
-        data = TrainingData.read(dataset, {"config": config})
+        data = TrainingData.read(dataset, config=config)
         folds = list(cross_validate(data, folder / name))
         results = {column: np.concatenate([fold[column] for fold in folds]) for column in folds[0]}
         error_figure(results, data).savefig(folder / f"fig3-{name}.png")

@@ -13,8 +13,8 @@ from facelm.api.training_data import TrainingData
 from facelm.core.geometry import Array
 from facelm.core.settings import Config, Loss, SamplingSettings
 from facelm.evaluation.metrics import Normaliser, mean_distances, normalising_lengths
-from facelm.evaluation.plots import curves_figure
-from facelm.evaluation.scoring import FAILURE_THRESHOLD, Score
+from facelm.evaluation.plots import Curve, curves_figure
+from facelm.evaluation.scoring import FAILURE_THRESHOLD
 from facelm.features.hog import DenseHog
 from facelm.io.photos import open_picture
 from facelm.methods.gibbs.localize import localize
@@ -50,8 +50,8 @@ def summary(results: Results, data: TrainingData) -> Iterator[str]:
 
 def error_figure(results: Results, data: TrainingData) -> Figure:
     return curves_figure([
-        Score(loss.upper(), "pupils", "all", FAILURE_THRESHOLD, own, results["by_loss"][:, number], len(own), 0)
-        for number, (loss, own) in enumerate(zip(get_args(Loss), errors(results, "by_loss", data, "pupils")))
+        Curve(loss.upper(), "pupils", "all", FAILURE_THRESHOLD, own)
+        for loss, own in zip(get_args(Loss), errors(results, "by_loss", data, "pupils"))
     ])  # fmt: skip
 
 

@@ -15,9 +15,8 @@ from typing import NamedTuple
 import cv2
 
 from facelm.core.records import Box
-from facelm.io.artifacts import file_fingerprint
 from facelm.io.boxes import read_boxes
-from facelm.io.files import find_images
+from facelm.io.files import file_fingerprint, find_images
 from facelm.io.matching import match_names
 from facelm.runtime.threads import single_threaded_blas
 
@@ -88,11 +87,16 @@ class Bench:
     def training(self) -> list[Path]:
         return [self.data / "300w/lfpw/trainset", self.data / "300w/helen/trainset"]
 
+    @property
+    def yunet(self) -> str | None:
+        return os.environ.get("YUNET") or None
+
     def folder(self, name: str) -> Path:
         return self.data / "300w" / TEST_SETS.get(name, name)
 
     def box_file(self, name: str) -> Path:
-        return self.data / f"300w/bounding_boxes/bounding_boxes_{TEST_SETS.get(name, name).replace('/', '_')}.mat"
+        folder = "Bounding Boxes" if (self.data / "300w/Bounding Boxes").is_dir() else "bounding_boxes"
+        return self.data / f"300w/{folder}/bounding_boxes_{TEST_SETS.get(name, name).replace('/', '_')}.mat"
 
     def boxes(self, name: str) -> dict[str, Box]:
         boxes = read_boxes(self.box_file(name))
@@ -104,16 +108,3 @@ class Bench:
     def afw_photos(self) -> list[str]:
         """AFW repeats a photo for each of its faces; these are the distinct ones."""
         return list({file_fingerprint(photo): photo for photo in find_images([self.folder("AFW")])}.values())
-
-    @cached_property
-    def voting_costs(self) -> tuple[Cost, Cost]:
-        database, weights = self.out / "db.h5", self.out / "weights.h5"
-        return run(FACELM, "build-db", *self.training, "-o", database), run(
-            FACELM, "train-weights", database, "-o", weights
-        )
-
-    @property
-    def weights(self) -> Path:
-        """Voting at its defaults, trained on first use."""
-        _ = self.voting_costs
-        return self.out / "weights.h5"

@@ -3,12 +3,12 @@
 import itertools
 import os
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import facelm
 from benchmarks.imm_figures import sweep_seconds
@@ -23,7 +23,7 @@ from facelm.methods.gibbs.tables import build_tables
 def batches(bench: Bench) -> Rows:
     """Links to AFW's distinct photos, over and over."""
     costs = {}
-    for count, jobs in ((1000, 1), (1000, 2), (10_000, 2)):
+    for count, jobs in ((1000, 1), (1000, 2), (5000, 2)):
         folder = _fresh(bench.out / "many")
         for number, photo in zip(range(count), itertools.cycle(bench.afw_photos)):
             (folder / f"{number}.jpg").symlink_to(Path(photo).absolute())
@@ -39,20 +39,20 @@ def batches(bench: Bench) -> Rows:
         )
         yield f"localize {count} photos, --jobs {jobs}", str(costs[count, jobs])
     yield "2 jobs against 1", f"{costs[1000, 1].seconds / costs[1000, 2].seconds:.2f} times the throughput"
-    yield from _records(bench, 100_000, costs[10_000, 2].seconds * 10)
 
 
 def commands(bench: Bench) -> Rows:
-    """The remaining commands, at their defaults, and the quick ones through the API too. IMM is its first 60 photos."""
+    """The papers' stages, at their defaults. IMM is its first 60 photos."""
     out, imm = bench.out, bench.data / "imm"
-    yield from zip(("build-db, 300-W", "train-weights, 300-W"), map(str, bench.voting_costs))
+    yield "build-db, 300-W", str(run(FACELM, "build-db", *bench.training, "-o", out / "db.h5"))
+    yield "train-weights, 300-W", str(run(FACELM, "train-weights", out / "db.h5", "-o", out / "weights.h5"))
     for stage in ("svm", "refiner", "detector"):
         for name, datasets in (("IMM", sorted(imm.glob("*.asf"))[:60]), ("300-W", bench.training)):
             yield (
                 f"train-{stage}, {name}",
                 str(run(FACELM, f"train-{stage}", *datasets, "-o", out / f"{stage}-{name}.h5")),
             )
-    some, svm, results = sorted(imm.glob("*.jpg"))[::24], out / "svm-IMM.h5", out / "afw.h5"
+    some, svm = sorted(imm.glob("*.jpg"))[::24], out / "svm-IMM.h5"
     cost = run(FACELM, "build-tables", *some, "--model", svm, "-o", out / "tables.h5")
     yield (
         f"build-tables, {len(some)} IMM photos",
@@ -73,19 +73,6 @@ def commands(bench: Bench) -> Rows:
             f"a sweep at {width}×{width * 3 // 4}",
             f"{1000 * sweep_seconds(tables, model, facelm.Config().sampling, 500):.3f} ms",
         )
-    facelm.localize_to(results, bench.afw_photos)
-    quick: list[tuple[list[object], Callable[[], object]]] = [
-        (["info"], facelm.info),
-        (["evaluate", results, "--truth", bench.folder("AFW")], partial(facelm.evaluate, results, bench.folder("AFW"))),
-        (
-            ["export", results, "-o", out / "afw.json", "--overwrite"],
-            partial(facelm.export, results, out / "afw.json", overwrite=True),
-        ),
-        (["draw", results, "-o", out / "drawn"], partial(facelm.draw, results, out / "drawn")),
-        (["report", results, "-o", out / "afw.html"], partial(facelm.report, results, out / "afw.html")),
-    ]
-    for words, call in quick:
-        yield f"{words[0]}, AFW", f"{run(FACELM, *words)}; by the API {seconds(call):.2f} s"
 
 
 def exemplars(bench: Bench) -> Rows:
@@ -107,26 +94,50 @@ def exemplars(bench: Bench) -> Rows:
         yield f"{count} exemplars", f"build {built}; weights {trained}; {store}; a face {1000 * query:.1f} ms"
 
 
-def _records(bench: Bench, count: int, making: float) -> Rows:
-    results, truth = bench.out / "records.jsonl", _fresh(bench.out / "truth")
+def records(bench: Bench) -> Rows:
+    """The stages after `localize`, on AFW's photos and on those over and over."""
+    making = run(FACELM, "localize", *bench.afw_photos * 4, "--jobs", 2).seconds / (4 * len(bench.afw_photos))
     made = list(facelm.localize(bench.afw_photos))
-    with results.open("wb") as file:
-        for number, record in zip(range(count), itertools.cycle(made)):
-            file.write(encode_record(replace(record, image=str(truth / f"{number}.jpg"))))
-            (truth / f"{number}.jpg").symlink_to(Path(record.image).absolute())
-            shutil.copyfile(Path(record.image).with_suffix(".pts"), truth / f"{number}.pts")
-    exported = _fresh(bench.out / "exported")
-    jobs = {
-        f"export to {kind}": ["export", results, "-f", kind, "-o", exported / f"{kind}.{kind}"]
-        for kind in ("h5", "csv", "coco", "cvat", "dlib", "pts")
-    }
-    jobs |= {f"evaluate {path.suffix}": ["evaluate", path, "--truth", truth] for path in (results, exported / "h5.h5")}
-    for name, words in (jobs | {"report": ["report", results, "-o", exported / "report.html"]}).items():
-        os.sync()  # Or this command would pay for the last one's writes.
-        cost = run(FACELM, *words, repeats=2 if words[0] == "evaluate" else 1)  # The first reads labels from disk.
-        yield f"{name}, {count} records", f"{cost}: {making / cost.seconds:.0f} times as fast as 2 jobs made them"
-    shutil.rmtree(exported)
+    for count in (len(made), 100_000):
+        results, truth, out = bench.out / "records.jsonl", _fresh(bench.out / "truth"), _fresh(bench.out / "exported")
+        with results.open("wb") as file:
+            for number, record in zip(range(count), itertools.cycle(made)):
+                file.write(encode_record(replace(record, image=str(truth / f"{number}.jpg"))))
+                (truth / f"{number}.jpg").symlink_to(Path(record.image).absolute())
+                shutil.copyfile(Path(record.image).with_suffix(".pts"), truth / f"{number}.pts")
+        jobs: dict[str, list[object]] = {
+            f"export to {kind}": ["export", results, "-f", kind, "-o", out / f"{kind}.{kind}"]
+            for kind in ("h5", "csv", "coco", "cvat", "dlib", "pts")
+        }
+        jobs["filter"] = ["filter", results, "--min-size", 80, "--max-yaw", 30]
+        jobs["evaluate"] = ["evaluate", results, "--truth", truth]
+        jobs["check"] = ["check", truth]
+        jobs["report"] = ["report", results, "-o", out / "report.html"]
+        if count == len(made):
+            jobs["crop"] = ["crop", results, "--style", "arcface", "-o", out / "crops"]
+            jobs["draw"] = ["draw", results, "-o", out / "drawn"]
+        for name, words in jobs.items():
+            os.sync()  # Or this command would pay for the last one's writes.
+            cost = run(FACELM, *words)
+            yield (
+                f"{name}, {count} records",
+                f"{cost}: {making * count / cost.seconds:.1f} times as fast as 2 jobs made them",
+            )
+    shutil.rmtree(out)
     shutil.rmtree(truth)
+
+
+def memory(bench: Bench) -> Rows:
+    """The largest inputs."""
+    portrait = cv2.imread(next(iter(bench.boxes("IBUG"))))
+    photos = {
+        "a crowd of 500": np.tile(cv2.resize(portrait, (120, 120)), (20, 25, 1)),
+        "250 megapixels": cv2.resize(portrait, (15_800, 15_800)),
+    }
+    for name, pixels in photos.items():
+        cv2.imwrite(str(bench.out / "large.jpg"), pixels)
+        cost = run(FACELM, "localize", bench.out / "large.jpg", "-o", bench.out / "large.jsonl")
+        yield name, f"{cost}; {facelm.Summary.of(facelm.read_results(bench.out / 'large.jsonl'))}"
 
 
 def _fresh(folder: Path) -> Path:

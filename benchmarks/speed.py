@@ -1,54 +1,76 @@
-"""Speed beside the peers, through the Python API and through the command, on one core."""
+"""Speed beside the peers, through the Python API and through the command, on one core. Each side gets its best of two runs."""
 
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice, starmap
 
 import cv2
+import numpy as np
 
 import facelm
 from benchmarks.dlib_peer import Dlib
+from benchmarks.finding import finder_of
 from benchmarks.measure import FACELM, ROOT, Bench, Rows, one_core, run, seconds
 from benchmarks.peers import run_mediapipe
+from facelm.core.geometry import Array, bounding_box, box_frame, face_size, to_complex
+from facelm.core.records import shape_of
+from facelm.io.datasets import load_datasets
 from facelm.io.photos import open_picture
+from facelm.io.video import read_frames
 
 DLIB_SCRIPT = (sys.executable, ROOT / "benchmarks/dlib_peer.py")
 
 
 def faces(bench: Bench) -> Rows:
     """From a decoded photo and a box to the landmarks."""
-    cases = [(open_picture(photo).level(1).pixels, box) for photo, box in list(bench.boxes("AFW").items())[::3]]
-    localizers = {
-        "bundled model": facelm.Localizer(),
-        "voting": facelm.Localizer(bench.weights),
-        "voting, the paper's search": facelm.Localizer(bench.weights, config=ROOT / "configs/smith2014.toml"),
-    }
-    dlib = Dlib()
-
-    def each(localizer: facelm.Localizer) -> None:
-        for pixels, box in cases:
-            localizer(pixels, [box])
-
+    boxed = list(bench.boxes("AFW").items())[::3]
+    cases = [(open_picture(photo, colour=True).level(1).pixels, [box]) for photo, box in boxed]
+    dlib, each = Dlib(), 1000 / len(cases)
+    localizers = {"bundled model": facelm.Localizer(), "its voting and refiner": facelm.Localizer(method="voting")}
     with one_core():
-        peer = seconds(lambda: [dlib.predict(*case) for case in cases], 3) / len(cases)
-        yield "dlib's predictor", f"{1000 * peer:.2f} ms"
         for name, localizer in localizers.items():
-            own = seconds(partial(each, localizer)) / len(cases)
-            yield name, f"{1000 * own:.1f} ms, {own / peer:.1f} times dlib's time"
+            yield name, f"{each * seconds(partial(_each, localizer, cases)):.2f} ms"
+        yield (
+            "dlib's predictor",
+            f"{each * seconds(lambda: [dlib.predict(pixels, box) for pixels, (box,) in cases]):.2f} ms",
+        )
+        for refined in (False, True):
+            peer = min(run_mediapipe(photos=boxed, refined=refined).fitting for _ in range(2))
+            yield f"MediaPipe, {'refined' if refined else 'plain'}, on a crop", f"{each * peer:.2f} ms"
+        portrait = cv2.resize(open_picture(next(iter(bench.boxes("IBUG"))), colour=True).level(1).pixels, (128, 128))
+        for name, photo in (
+            ("a portrait", cv2.resize(portrait, (1024, 768))),
+            ("a crowd", np.tile(portrait, (6, 8, 1))),
+        ):
+            count = len(localizers["bundled model"](photo))
+            yield (
+                f"{name} of 1024×768, detection included",
+                f"{1000 * seconds(partial(localizers['bundled model'], photo)) / count:.1f} ms for each of {count} faces",
+            )
 
 
 def photos(bench: Bench) -> Rows:
-    """From a JPEG file to every face's landmarks. Large photos are enlarged AFW photos."""
+    """From a JPEG file to every face's landmarks, and the share found of the labelled faces. Large photos are enlarged AFW photos."""
+    labelled: dict[bytes, list[Array]] = {}
+    for label in load_datasets([bench.folder("AFW")]).annotations:
+        with open(label.image, "rb") as file:
+            labelled.setdefault(file.read(), []).append(label.shape)
+    truth = [np.array(shapes) for shapes in labelled.values()]
     with one_core():
-        yield from _race("AFW's distinct photos", bench.afw_photos, (1, 0))
+        yield from _race(bench, "AFW's distinct photos", bench.afw_photos, truth, (0, 1))
         for megapixels in (2, 6, 12, 24):
-            large = [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(120 // megapixels)]
-            for source, target in zip(bench.afw_photos[::3], large):
+            large, enlarged = (
+                [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(120 // megapixels)],
+                [],
+            )
+            for source, target, shapes in zip(bench.afw_photos[::3], large, truth[::3]):
                 pixels = cv2.imread(source)
                 zoom = (megapixels * 3e6 / pixels.size) ** 0.5
                 cv2.imwrite(target, cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
-            yield from _race(f"{megapixels} megapixels", large, (0,))
+                enlarged.append(zoom * shapes)
+            yield from _race(bench, f"{megapixels} megapixels", large, enlarged, (0,))
 
 
 def start_up(bench: Bench) -> Rows:
@@ -61,13 +83,81 @@ def start_up(bench: Bench) -> Rows:
         yield "the first run, which compiles", str(run(FACELM, "localize", photo, NUMBA_CACHE_DIR=empty))
 
 
-def _race(name: str, paths: Sequence[str], upsamplings: tuple[int, ...]) -> Rows:
-    localizer, dlib, each = facelm.Localizer(), Dlib(), 1000 / len(paths)
-    own, command = seconds(lambda: list(map(localizer, paths))), run(FACELM, "localize", *paths).seconds
-    yield f"{name}: facelm", f"{own * each:.1f} ms a photo by the API, {command * each:.1f} ms by the command"
+def video(bench: Bench) -> Rows:
+    """One face in 720p, decoding aside; then its first frame over and over, with noise of σ 4."""
+    clip, stored = bench.data / "videos/speech.mp4", bench.out / "frames.npy"
+    frames = np.array([frame.pixels() for frame in islice(read_frames(clip), 150)])
+    np.save(stored, frames)
+    with one_core():
+        tracker = facelm.Tracker()
+        own, peer = (
+            seconds(partial(_each, tracker, [(frame,) for frame in frames])),
+            min(run_mediapipe(frames=str(stored)).fitting for _ in range(2)),
+        )
+        yield (
+            "a frame",
+            f"facelm {1000 * own / len(frames):.2f} ms; MediaPipe's tracker {1000 * peer / len(frames):.2f} ms",
+        )
+        yield (
+            f"the command, on {sum(1 for _ in read_frames(clip))} frames",
+            str(run(FACELM, "localize", clip, repeats=2)),
+        )
+    rng, tracker = np.random.default_rng(0), facelm.Tracker()
+    np.save(
+        stored,
+        noisy := np.array(
+            [(frames[0] + rng.normal(0, 4, frames[0].shape)).clip(0, 255).astype(np.uint8) for _ in range(40)]
+        ),
+    )
+    meshes = run_mediapipe(frames=str(stored)).meshes
+    for name, shapes in (
+        ("facelm", [shape_of(tracker(frame)[0]) for frame in noisy]),
+        ("MediaPipe", [to_complex(own[0][:, :2]) for own in meshes]),
+    ):
+        yield (
+            f"still frames, {name}",
+            f"points move by {abs(np.diff(shapes[5:], axis=0)).mean() / face_size(shapes[0]):.3%} of face size",
+        )
+    stored.unlink()
+
+
+def _each(function: Callable[..., object], cases: Sequence[tuple[object, ...]]) -> None:
+    list(starmap(function, cases))
+
+
+def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array], upsamplings: tuple[int, ...]) -> Rows:
+    dlib, each = Dlib(), 1000 / len(paths)
+
+    def timed(find: Callable[[str], Sequence[Sequence[float]]]) -> tuple[float, str]:
+        found: list[Sequence[Sequence[float]]] = []
+        taken = seconds(lambda: found.extend(map(find, paths)))
+        return taken, f"{taken * each:.1f} ms, {_recall(found, truth)}"
+
+    own, figures = timed(finder_of(facelm.Localizer()))
+    command = run(FACELM, "localize", *paths, repeats=2).seconds
+    yield f"{name}: facelm", f"{figures}; by the command {command * each:.1f} ms"
     for count in upsamplings:
-        peer = seconds(partial(list, map(partial(dlib.photo, upsamplings=count), paths)), 1)
-        script = run(*DLIB_SCRIPT, count, *paths).seconds
-        ratios = f"{peer / own:.1f} times the API's; its script {script / command:.1f} times the command's"
-        yield f"{name}: dlib, upsampled {count} times", f"{peer * each:.1f} ms: {ratios}"
-    yield f"{name}: MediaPipe", f"{run_mediapipe([(path, None) for path in paths])[0] * each:.1f} ms"
+        peer, figures = timed(
+            lambda path, count=count: [bounding_box(to_complex(own)).tolist() for own in dlib.photo(path, count)]
+        )  # type: ignore[misc]
+        script = run(*DLIB_SCRIPT, count, *paths, repeats=2).seconds
+        yield (
+            f"{name}: dlib, upsampled {count} times",
+            f"{figures}: {peer / own:.2f} times the API's time; its script {script / command:.2f} times the command's",
+        )
+    if bench.yunet:
+        yield f"{name}: with YuNet", timed(finder_of(facelm.Localizer(detector=bench.yunet)))[1]
+    best = min(
+        (run_mediapipe(photos=[(path, None) for path in paths]) for _ in range(2)),
+        key=lambda done: done.decoding + done.fitting,
+    )
+    boxes = [[bounding_box(to_complex(mesh[:, :2])).tolist() for mesh in own] for own in best.meshes]
+    yield f"{name}: MediaPipe", f"{(best.decoding + best.fitting) * each:.1f} ms, {_recall(boxes, truth)}"
+
+
+def _recall(found: Sequence[Sequence[Sequence[float]]], truth: Sequence[Array]) -> str:
+    hits = []
+    for boxes, shapes in zip(found, truth):
+        (centres, _), labels = box_frame(np.reshape(boxes, (-1, 4))), box_frame(bounding_box(shapes))
+        hits += (abs(centres[:, None] - labels.centre) < 0.4 * labels.axis).any(0).tolist()
+    return f"{np.mean(hits):.1%} found"

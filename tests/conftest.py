@@ -1,8 +1,10 @@
 """Faces for tests: distorted copies of scikit-image's public-domain astronaut, labelled by the bundled model."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import cv2
@@ -18,7 +20,8 @@ from facelm.io.labels.pts import format_pts
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
-FACELM = str(Path(sys.executable).with_name("facelm"))
+FACELM = shutil.which("facelm", path=os.pathsep.join([str(Path(sys.executable).parent), sysconfig.get_path("scripts")]))
+posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals, modes, links or file names")
 SMALL_SETTINGS = """
 [database]
 branches = [16, 16]
@@ -33,6 +36,9 @@ scales = [0.8, 1.0, 1.25]
 cells = [0.1, 0.06, 0.04]
 samples = 500
 hidden = [32]
+[polisher]
+samples = 300
+hidden = [32]
 [detector]
 samples = 400
 scenes = 40
@@ -42,7 +48,7 @@ scenes = 40
 def run(*words, status=0, stdin=None, **options):
     """The installed command. Whatever happens, it must not show a traceback."""
     done = subprocess.run([FACELM, *map(str, words)], input=stdin, capture_output=True, timeout=300, **options)
-    done.stderr = done.stderr.decode()
+    done.stderr = done.stderr.decode(errors="replace").replace("\r\n", "\n")
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
@@ -137,3 +143,15 @@ def real_data():
     if not os.environ.get("FACELM_DATA"):
         pytest.skip("FACELM_DATA does not name the data folder")
     return Path(os.environ["FACELM_DATA"])
+
+
+@pytest.fixture
+def own(tmp_path, photos):
+    """A copy of the labelled photos, to change."""
+    return shutil.copytree(photos, tmp_path / "own")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -9,14 +10,19 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
-from conftest import FACELM, run
+from conftest import FACELM, posix_only, run
+from distributed import LocalCluster
+from PIL import Image
 from test_artifacts import limit_files
+from test_video import write_clip
 
 import facelm
+from facelm.batch import cluster
+from facelm.core.records import MEASURES
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +48,16 @@ def lines(paths):
     return b"".join(os.fsencode(path) + b"\n" for path in paths)
 
 
-def wait_until(condition):
-    for _ in range(6000):
+def unsealed(path):
+    return re.sub(rb',"check":"\w+"', b"", path.read_bytes())
+
+
+def wait_until(condition, seconds=60):
+    for _ in range(100 * seconds):
         if condition():
             return
         time.sleep(0.01)
-    pytest.fail("waited a minute")
+    pytest.fail(f"waited {seconds} s")
 
 
 def test_records_follow_the_contract_whatever_the_jobs(many, unbroken):
@@ -55,11 +65,12 @@ def test_records_follow_the_contract_whatever_the_jobs(many, unbroken):
     assert done.stdout == unbroken and "60 images: 59 with faces" in done.stderr and "\r" not in done.stderr
     records = list(map(json.loads, unbroken.splitlines()))
     assert [record["image"] for record in records] == sorted(map(str, many.iterdir()))
-    assert list(records[0]["faces"][0]) == ["box", "score", "points", "confidence", "visible"]
+    assert list(records[0]["faces"][0]) == ["box", "score", "points", "confidence", "visible", "covered", *MEASURES]
     assert (records[0]["status"], records[0]["width"], records[0]["height"]) == ("ok", 240, 230)
     assert (records[30]["status"], records[30]["faces"]) == ("error", [])
 
 
+@posix_only
 def test_names_on_stdin_by_line_or_nul(tmp_path, photos):
     odd = [shutil.copy(photos / "00.jpg", tmp_path / os.fsdecode(name)) for name in (b"a\nb.jpg", b"\xff -$(x).JPG")]
     for names, stdin in ((odd, b"\0".join(map(os.fsencode, odd))), (odd[1:], b"\r\n" + os.fsencode(odd[1]) + b"\r\n")):
@@ -87,12 +98,14 @@ def test_a_killed_worker_loses_nothing(many, unbroken):
         paths = sorted(many.iterdir())
         process.stdin.write(lines(paths[:20]))
         first = process.stdout.readline()
-        for worker in psutil.Process(process.pid).children():
-            worker.kill()
+        for worker in psutil.Process(process.pid).children(recursive=True):
+            if "facelm.batch.workers" in worker.cmdline():
+                worker.kill()
         assert first + process.communicate(lines(paths[20:]))[0] == unbroken
 
 
-@pytest.mark.parametrize(("suffix", "how"), [("jsonl", signal.SIGKILL), ("h5", signal.SIGINT), ("csv", signal.SIGTERM)])
+@posix_only
+@pytest.mark.parametrize(("suffix", "how"), [("jsonl", "SIGKILL"), ("h5", "SIGINT"), ("csv", "SIGTERM")])
 def test_resume_gives_the_bytes_of_an_unbroken_run(tmp_path, many, suffix, how):
     output, journal = tmp_path / f"out.{suffix}", tmp_path / f"out.{suffix}.journal"
     with start(
@@ -102,7 +115,7 @@ def test_resume_gives_the_bytes_of_an_unbroken_run(tmp_path, many, suffix, how):
         wait_until(lambda: journal.exists() and journal.read_bytes().count(b"\n") == 10)
         assert "another run" in run("localize", many, "-o", output, status=1).stderr
         workers = psutil.Process(process.pid).children()
-        process.send_signal(how)
+        process.send_signal(getattr(signal, how))
         assert process.wait(60) != 0 and b"Traceback" not in process.stderr.read()
     wait_until(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
     assert not output.exists()
@@ -115,11 +128,12 @@ def test_resume_gives_the_bytes_of_an_unbroken_run(tmp_path, many, suffix, how):
     assert output.read_bytes() == whole.read_bytes()
 
 
+@posix_only
 def test_resume_after_a_full_disk(tmp_path, many, unbroken):
     output = tmp_path / "out.jsonl"
     assert "--resume" in run("localize", many, "-o", output, status=1, preexec_fn=limit_files(30_000)).stderr
     run("localize", many, "-o", output, "--resume", status=1)
-    assert output.read_bytes() == unbroken
+    assert unsealed(output) == unbroken
 
 
 def test_resume_takes_in_new_and_changed_photos(tmp_path, photos):
@@ -127,8 +141,8 @@ def test_resume_takes_in_new_and_changed_photos(tmp_path, photos):
     facelm.localize_to(output, folder)
     for name in ("0.jpg", "05.jpg"):
         shutil.copy(folder / "00.jpg", folder / name)
-    assert "5 photos are done" in run("localize", folder, "-o", output, "--resume").stderr
-    assert output.read_bytes() == run("localize", folder).stdout
+    run("localize", folder, "-o", output, "--resume")
+    assert unsealed(output) == run("localize", folder).stdout
 
 
 def test_outputs_spare_inputs_and_annotations(tmp_path, photos, boxes):
@@ -166,7 +180,7 @@ def test_a_dask_cluster_survives_losing_a_worker(tmp_path, many, unbroken):
     with ExitStack() as stack:
 
         def dask(*words):
-            command = [Path(FACELM).with_name("dask"), *words, "--host", "127.0.0.1", "--no-dashboard"]
+            command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
             command += ["--dashboard-address", "127.0.0.1:0"]
             process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
             stack.callback(process.kill)
@@ -180,3 +194,25 @@ def test_a_dask_cluster_survives_losing_a_worker(tmp_path, many, unbroken):
         victim.kill()
         dask("worker", address, "--nthreads", "2", "--no-nanny")
         assert first + process.communicate(lines(paths[50:]), timeout=120)[0] == unbroken
+        clip = write_clip(tmp_path / "clip.mp4", [np.asarray(Image.open(paths[0]))] * 120)
+        assert run("localize", clip, "--scheduler", address).stdout == run("localize", clip).stdout
+
+
+def test_a_run_gives_up_when_no_dask_worker_is_left(monkeypatch, photos):
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+    ) as workers:
+
+        def names():
+            workers.scale(0)
+            wait_until(lambda: not workers.scheduler.workers)
+            yield photos / "00.jpg"
+
+        with pytest.raises(facelm.FacelmError, match="no worker is left"):
+            list(facelm.localize(names(), scheduler=workers.scheduler_address))

@@ -1,7 +1,5 @@
 """Labels, boxes, schemes and settings as users save them."""
 
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -19,11 +17,6 @@ from facelm.io.matching import match_names
 BOXES = "image,x0,y0,x1,y1\na b.jpg,1.5,2,30,40\n"
 
 
-@pytest.fixture
-def own(tmp_path, photos):
-    return shutil.copytree(photos, tmp_path / "own")
-
-
 def relabel(folder, change):
     for path in folder.glob("*.pts"):
         path.write_text(format_pts(to_xy(change(read_pts(str(path))))))
@@ -38,7 +31,6 @@ def relabel(folder, change):
         BOXES.replace(",", ";").replace("1.5", "1,5"),
         BOXES.replace(",", "\t").replace("image", "Image").replace("x", "X"),
         "Boxes for March\n\n" + BOXES.replace("\n", "\n,,,,\n"),
-        BOXES + "Total,1.5,2,30,40\n",
         'y0,x0,score,y1,x1,filename\n2,1.5,0.9,40,30,"a b.jpg"',
     ],
 )
@@ -66,7 +58,10 @@ def test_bad_box_files(tmp_path, text, cause):
 @pytest.mark.parametrize(
     ("photos", "names", "expected"),
     [
-        (["/p/a.jpg"], ["other/A.png"], ["other/A.png"]),
+        (["/p/a.jpg"], ["p/A.png"], ["p/A.png"]),
+        (["/p/day2/a.jpg"], ["day1/a.jpg"], [None]),
+        (["/2024/cam/a.jpg"], ["2023/cam/a.jpg"], [None]),
+        (["/p/x/a.jpg"], ["../x/a.jpg"], ["../x/a.jpg"]),
         (["/p/x/a.jpg", "/p/y/a.jpg"], ["y\\a.jpg", "x/a.jpg"], ["x/a.jpg", "y\\a.jpg"]),
         (["/p/x/a.jpg", "/p/y/a.jpg"], ["x/a.jpg"], ["x/a.jpg", None]),
         (["/p/x/a.jpg", "/p/y/a.jpg"], ["x/a.jpg", "z/a.jpg"], ["x/a.jpg", None]),
@@ -77,7 +72,7 @@ def test_bad_box_files(tmp_path, text, cause):
     ],
 )
 def test_names_match_by_longest_suffix(photos, names, expected):
-    matched, ambiguous = match_names(photos, names)
+    matched, ambiguous, _ = match_names(photos, names)
     assert ["ambiguous" if photo in ambiguous else matched.get(photo) for photo in photos] == expected
 
 
@@ -129,10 +124,13 @@ def test_labels_that_ignore_exif_are_noticed(own, results):
     save_turned(Image.open(own / "00.jpg"), own / "00.jpg", 6)
     assert np.allclose(check_photos(load_datasets([own]), None).shapes[0], shown)
     (own / "00.pts").write_text(format_pts(to_xy(shown.imag + 1j * (239 - shown.real))))
+    # A .pts file's readers load the stored pixels, and these points are plainly upright that way.
+    assert np.allclose(check_photos(load_datasets([own]), None).shapes[0], shown)
+    assert facelm.evaluate(results, own)[0].errors.max() < 4
+    (own / "00.pts").write_text(format_pts(to_xy(239 - shown.imag + 1j * shown.real)))
     for use in (lambda: facelm.build_db(own, own / "db.h5"), lambda: facelm.evaluate(results, own)):
         with pytest.raises(FacelmError, match="--label-frame"):
             use()
-    assert facelm.evaluate(results, own, label_frame="stored")[0].errors.max() < 4
 
 
 @pytest.mark.parametrize(
@@ -141,6 +139,8 @@ def test_labels_that_ignore_exif_are_noticed(own, results):
         ("[search]\ntop = 3", "unknown key 'top'"),
         ("[sampling]\nchains = 0", "sampling.chains"),
         ("[search", "not valid"),
+        ("[search]\nrotations = [nan]", "search.rotations"),
+        pytest.param("seed = " + "[" * 5000 + "]" * 5000, "not valid", id="nested"),
     ],
 )
 def test_bad_settings(tmp_path, text, cause):

@@ -8,6 +8,7 @@ from PIL import Image
 
 import facelm
 from facelm.core.geometry import face_size
+from facelm.core.records import plain_face, shape_of
 from facelm.io.datasets import load_datasets
 from facelm.io.results.jsonl import encode_record
 
@@ -15,11 +16,11 @@ from facelm.io.results.jsonl import encode_record
 @pytest.fixture
 def perfect(photos):
     labels = load_datasets([photos]).annotations
-    return [facelm.Record(label.image, "ok", 240, 230, (facelm.Face.of_shape(label.shape),)) for label in labels]
+    return [facelm.Record(label.image, "ok", 240, 230, (plain_face(label.shape),)) for label in labels]
 
 
 def moved(record, *shifts):
-    return replace(record, faces=tuple(facelm.Face.of_shape(record.faces[0].shape + shift) for shift in shifts))
+    return replace(record, faces=tuple(plain_face(shape_of(record.faces[0]) + shift) for shift in shifts))
 
 
 def saved(folder, records):
@@ -38,7 +39,7 @@ def saved(folder, records):
 def test_known_errors(tmp_path, photos, perfect, normaliser, length):
     jaw_only = np.where(np.arange(68) < 17, 3 + 4j, 0)
     results = saved(tmp_path, [moved(record, jaw_only) for record in perfect])
-    expected = [100 * 5 * 17 / 68 / length(record.faces[0].shape) for record in perfect]
+    expected = [100 * 5 * 17 / 68 / length(shape_of(record.faces[0])) for record in perfect]
     assert np.allclose(facelm.evaluate(results, photos, normaliser=normaliser)[0].errors, expected)
     assert np.allclose(facelm.evaluate(results, photos, normaliser=normaliser, subset="49")[0].errors, 0)
 

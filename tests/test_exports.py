@@ -1,11 +1,11 @@
 """Round trips, other tools reading what facelm writes, and pictures."""
 
 import csv
+import os
 import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 
-import dlib
 import numpy as np
 import pytest
 from conftest import run
@@ -15,6 +15,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import facelm
+from facelm.core.records import shape_of
 from facelm.core.schemes import Scheme
 from facelm.io.artifacts import Header
 from facelm.io.datasets import load_datasets
@@ -22,6 +23,8 @@ from facelm.io.results.files import write_results
 from facelm.io.results.jsonl import encode_record
 
 ODD_NAMES = ["=1+1.jpg", "<script>alert(1)<.jpg", 'a,"b" &\'é.jpg', "x/same.jpg", "y/same.jpg", "y/same.png"]
+if os.name != "posix":
+    ODD_NAMES[1:3] = "script.jpg", "a,b &'é.jpg"
 
 
 @pytest.fixture
@@ -45,6 +48,7 @@ def odd(tmp_path, monkeypatch, photos, results):
         ("cvat", "out/a.xml", 0),
         ("coco", "out/a.json", 0),
         ("csv", "a.csv", 0),
+        ("tps", "out/a.tps", 0),
     ],
 )
 def test_exports_read_back_as_training_data(tmp_path, odd, kind, output, precision):
@@ -54,7 +58,7 @@ def test_exports_read_back_as_training_data(tmp_path, odd, kind, output, precisi
     for record in odd:
         own = [label.shape for label in labels if (tmp_path / label.image).samefile(record.image)]
         for face in record.faces:
-            assert min(abs((shape - face.shape).view(float)).max() for shape in own) <= precision + 1e-9
+            assert min(abs((shape - shape_of(face)).view(float)).max() for shape in own) <= precision + 1e-9
     assert "--overwrite" in run("export", "odd.jsonl", "--format", kind, "-o", output, status=1).stderr
 
 
@@ -63,8 +67,11 @@ def test_exports_read_back_as_training_data(tmp_path, odd, kind, output, precisi
     kind=st.sampled_from(["h5", "csv", "jsonl"]),
 )
 def test_result_formats_keep_any_name_and_every_figure(work, face, name, kind):
+    other = replace(face, rhat=1.25, track=3, yaw=None, origin="corrected", notes={"ID": name})
     records = [
-        facelm.Record(name, "ok", 5, 6, (face, replace(face, rhat=1.25)), run="1e5"),
+        facelm.Record(
+            name, "ok", 5, 6, (face, other), run="1e5", content="ab", frame=0, time=0.0, orientation=6, reviewed=True
+        ),
         facelm.Record(name + "\udcff", "error", error=name),
         facelm.Record(name, "no_face", 7, 8),
     ]
@@ -73,6 +80,7 @@ def test_result_formats_keep_any_name_and_every_figure(work, face, name, kind):
 
 
 def test_dlib_trains_on_the_export(tmp_path, results):
+    dlib = pytest.importorskip("dlib")
     facelm.export(results, xml := tmp_path / "deep/faces.xml")
     options = dlib.shape_predictor_training_options()
     options.cascade_depth, options.num_trees_per_cascade_level = 3, 20
@@ -88,12 +96,17 @@ def test_pycocotools_loads_the_export(odd):
     coco = COCO("faces.json")
     first, _ = coco.loadAnns(coco.getAnnIds(imgIds=1))
     assert coco.imgs[1]["file_name"] == ODD_NAMES[0] and len(coco.cats[1]["keypoints"]) == 68
-    assert np.array_equal(np.reshape(first["keypoints"], (68, 3)), np.c_[odd[0].faces[0].points, [2] * 68])
+    assert np.array_equal(
+        np.reshape(first["keypoints"], (68, 3)), np.c_[odd[0].faces[0].points, 2 - odd[0].faces[0].covered]
+    )
+    x0, y0, x1, y1 = odd[0].faces[0].box
+    assert first["center"] == pytest.approx([(x0 + x1) / 2, (y0 + y1) / 2], abs=0.01)
+    assert first["scale"] == pytest.approx(max(x1 - x0, y1 - y0) / 200, abs=1e-3)
 
 
 def test_a_spreadsheet_sees_no_formula(tmp_path, odd):
     facelm.export("odd.jsonl", "faces.csv")
-    assert next(csv.DictReader((tmp_path / "faces.csv").read_text().splitlines()))["image"] == "'=1+1.jpg"
+    assert next(csv.DictReader((tmp_path / "faces.csv").read_text("utf-8").splitlines()))["image"] == "'=1+1.jpg"
 
 
 def test_the_report_holds_names_as_text_and_doubtful_faces_first(tmp_path, odd):
@@ -104,7 +117,7 @@ def test_the_report_holds_names_as_text_and_doubtful_faces_first(tmp_path, odd):
         run("report", "odd.jsonl", "--truth", "truth.json", "-o", "report.html")
     tags, texts, parser = [], [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, values: tags.append((tag, dict(values))), texts.append
-    parser.feed((tmp_path / "report.html").read_text())
+    parser.feed((tmp_path / "report.html").read_text("utf-8"))
     assert not any(tag == "script" or "onclick" in values for tag, values in tags)
     assert [values["src"][:11] for tag, values in tags if tag == "img"] == ["data:image/"] * 15
     assert {*ODD_NAMES, "<b onclick=x>.jpg: empty"} <= set(texts)

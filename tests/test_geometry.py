@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from facelm.core.geometry import Frame, aligned, face_size, fit_similarity, procrustes_mean, rotation
 from facelm.core.head import Head
 from facelm.core.picture import Picture
+from facelm.core.schemes import mean_shape
 from facelm.io.toml import builtin_schemes
 from facelm.methods.gibbs.train import assign_poses
 

@@ -9,6 +9,7 @@ from scipy import ndimage, special, stats
 from sklearn.svm import LinearSVC
 
 from facelm.core.geometry import Frame, to_xy
+from facelm.core.schemes import mean_shape
 from facelm.core.settings import SamplingSettings, SvmSettings
 from facelm.io.toml import builtin_schemes
 from facelm.methods.gibbs.factors import QUADRATURE, quadrant_masses

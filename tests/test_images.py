@@ -4,12 +4,14 @@ import struct
 import zlib
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 import facelm
 from facelm.core.geometry import Frame, face_size
+from facelm.core.records import shape_of
 from facelm.io.photos import open_picture
 
 TO_STORED = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # For each EXIF orientation, Pillow's inverse transposition.
@@ -22,7 +24,9 @@ def save_turned(image, path, orientation, **options):
 
 
 def assert_same_face(found, face, zoom=1):
-    assert abs((found[0].shape + 0.5 + 0.5j) / zoom - (face.shape + 0.5 + 0.5j)).mean() < 0.01 * face_size(face.shape)
+    assert abs((shape_of(found[0]) + 0.5 + 0.5j) / zoom - (shape_of(face) + 0.5 + 0.5j)).mean() < 0.01 * face_size(
+        shape_of(face)
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,7 +47,7 @@ def test_formats_and_modes(tmp_path, bundled, astronaut, face, name, mode):
 
 
 def test_heic(bundled, face):
-    assert_same_face(bundled(Path(__file__).with_name("astronaut.heic")), face)
+    assert_same_face(bundled(Path(__file__).parent / "fixtures/astronaut.heic"), face)
 
 
 @pytest.mark.parametrize("orientation", TO_STORED)
@@ -82,3 +86,49 @@ def test_blank_and_tiny_images(bundled, shape):
     blank = np.full(shape, 128, np.uint8)
     assert bundled(blank) == ()
     assert np.isfinite(bundled(blank, [(0, 0, 60, 60)])[0].points).all()
+
+
+def png_with(path, pixels):
+    cv2.imwrite(str(path), pixels[..., ::-1] if pixels.ndim == 3 else pixels)
+
+
+def with_hot_pixel(grey):
+    deep = grey.astype(np.uint16) * 4
+    deep[5, 5] = 65535
+    return deep
+
+
+ODD_PHOTOS = {
+    "ten bits.png": lambda path, rgb: png_with(path, rgb.astype(np.uint16) * 4),
+    "hot pixel.png": lambda path, rgb: png_with(path, with_hot_pixel(rgb[..., 1])),
+    "narrow.png": lambda path, rgb: png_with(path, rgb[..., 1].astype(np.uint16) + 29500),
+    "float.tif": lambda path, rgb: png_with(path, rgb.astype(np.float32) / 255),
+    "bright float.tif": lambda path, rgb: png_with(path, rgb[..., 1].astype(np.float32) * 40 - 1000),
+    "bad exif.jpg": lambda path, rgb: Image.fromarray(rgb).save(path, exif=b"Exif\0\0not a TIFF header", quality=92),
+    "short exif.jpg": lambda path, rgb: Image.fromarray(rgb).save(path, exif=b"Exif\0\0II*\0", quality=92),
+    "metadata.png": lambda path, rgb: Image.fromarray(rgb).save(path, icc_profile=bytes(3 << 20)),
+}
+
+
+@pytest.mark.parametrize("name", ODD_PHOTOS)
+def test_odd_but_ordinary_photos(tmp_path, bundled, astronaut, face, name):
+    ODD_PHOTOS[name](tmp_path / name, astronaut)
+    assert_same_face(bundled(tmp_path / name), face)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_missing_end_marker_is_no_truncation(tmp_path, bundled, astronaut, progressive):
+    Image.fromarray(astronaut).save(tmp_path / "a.jpg", progressive=progressive)
+    whole = (tmp_path / "a.jpg").read_bytes()
+    assert np.array_equal(bundled(whole[:-2])[0].points, bundled(whole)[0].points)
+    with pytest.raises(facelm.FacelmError, match="truncated"):
+        bundled(whole[:-3000])
+
+
+def test_what_is_transparent_is_not_there(here, bundled, astronaut):
+    erased = np.dstack([astronaut, np.full(astronaut.shape[:2], 255, np.uint8)])
+    erased[40:200, 150:300, 3] = 0
+    Image.fromarray(erased).save("erased.png")
+    assert bundled(erased) == () and facelm.localize_to("out.jsonl", "erased.png").no_face == 1
+    facelm.draw("out.jsonl", "drawn.png")
+    assert (np.asarray(Image.open("drawn.png"))[40:200, 150:300] == 255).all()

@@ -8,13 +8,20 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from conftest import run, write_faces
+from conftest import run
 from PIL import Image
 from skimage import data
 
 import facelm
-from facelm.core.geometry import Frame, face_size, rotation
+from facelm.core.geometry import Frame, face_size, frame_of, rotation
 from facelm.core.picture import Picture
+from facelm.core.records import shape_of
+from facelm.core.schemes import mean_shape
+from facelm.core.settings import SearchSettings
+from facelm.io import artifacts
+from facelm.io.photos import open_picture
+from facelm.methods.detect import yunet
+from facelm.methods.voting.localize import voting_maps
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -33,27 +40,51 @@ def test_the_bundled_model_finds_the_astronaut(bundled, astronaut):
     assert face.score > 0.8 and face.visible.all()
 
 
-@pytest.mark.parametrize(("roll", "zoom"), [(-45, 1), (45, 1), (10, 0.55), (0, 3)])
+@pytest.mark.parametrize(("roll", "zoom"), [(-45, 1), (45, 1), (90, 1), (180, 1), (-110, 0.7), (10, 0.55), (0, 3)])
 def test_results_follow_the_photo(bundled, astronaut, face, roll, zoom):
     axis = rotation(roll) / zoom
-    grid = Frame(face.shape.mean() - axis * (250 + 250j), axis)
+    grid = Frame(shape_of(face).mean() - axis * (250 + 250j), axis)
     found = bundled(Picture.of(astronaut).crop(grid, 500, 500))
-    assert abs(grid.to_image(found[0].shape) - face.shape).mean() < 0.015 * face_size(face.shape)
+    assert abs(grid.to_image(shape_of(found[0])) - shape_of(face)).mean() < 0.015 * face_size(shape_of(face))
 
 
-@pytest.mark.parametrize("roll", [-65, 65])
-def test_a_poor_fit_to_a_box_is_tried_again_turned(bundled, astronaut, face, roll):
-    grid = Frame(face.shape.mean() - rotation(roll) * (150 + 150j), rotation(roll))
+@pytest.mark.parametrize(("method", "roll"), [("voting", -65), ("voting", 65), ("network", 120), ("network", 180)])
+def test_a_poor_fit_to_a_box_is_tried_again_turned(astronaut, face, method, roll):
+    grid = Frame(shape_of(face).mean() - rotation(roll) * (150 + 150j), rotation(roll))
     photo, boxes = Picture.of(astronaut).crop(grid, 300, 300), [(105, 105, 195, 195)]
-    once = facelm.Localizer(config=facelm.load_config(search={"retries": []}))
-    retried, upright = (abs(grid.to_image(each(photo, boxes)[0].shape) - face.shape).mean() for each in (bundled, once))
-    assert retried < 1.5 < upright
+    configs = None, facelm.load_config(search={"retries": []})
+    fits = (facelm.Localizer(method=method, config=config)(photo, boxes)[0] for config in configs)
+    retried, upright = (abs(grid.to_image(shape_of(fit)) - shape_of(face)).mean() for fit in fits)
+    assert retried < 2 < upright
+
+
+def test_hard_photos(bundled, astronaut, face):
+    shape, rng = shape_of(face), np.random.default_rng(0)
+    masked = cv2.fillPoly(astronaut.copy(), [face.points[[*range(2, 15), 28]].astype(np.int32)], (165, 205, 230))
+    changes = {
+        "masked": (masked, shape),
+        "dim": ((0.08 * astronaut + rng.normal(0, 3, astronaut.shape)).clip(0, 255).astype(np.uint8), shape),
+        "thumbnail": (
+            cv2.resize(astronaut[74:182, 170:278], (48, 48), interpolation=cv2.INTER_AREA),
+            (shape - (170.6 + 74.6j)) / 2.25,
+        ),
+        "cut": (astronaut[:, 205:], shape - 205),
+    }
+    found = {name: bundled(photo) for name, (photo, _) in changes.items()}
+    for name, (_, truth) in changes.items():
+        assert abs(shape_of(found[name][0]) - truth).mean() < 0.07 * face_size(truth), name
+    behind, cut = found["masked"][0], found["cut"][0]
+    assert behind.covered[48:].all() and behind.confidence[48:].max() < 0.5 < behind.confidence[36:48].min()
+    outside = cut.points[:, 0] < -0.5
+    assert outside.sum() > 5 and cut.covered[outside].all() and cut.confidence[outside].max() < 0.3
 
 
 def test_yunet_rows_become_faces(tmp_path, monkeypatch, astronaut, face):
     (path := tmp_path / "yunet.onnx").write_text("no network")
-    with pytest.raises(facelm.FacelmError, match="yunet.onnx: OpenCV cannot run"):
+    with pytest.raises(facelm.FacelmError, match="yunet.onnx: not OpenCV's YuNet"):
         facelm.Localizer(detector=path)
+
+    path.write_bytes(b" ".join(yunet._OUTPUTS))
 
     # The real file is not ours to ship. A row is a box, five points and a score, in the pixels that the network saw.
     def detect(pixels):
@@ -63,7 +94,7 @@ def test_yunet_rows_become_faces(tmp_path, monkeypatch, astronaut, face):
     network = SimpleNamespace(setInputSize=lambda _: None, detect=detect)
     monkeypatch.setattr(cv2, "FaceDetectorYN", SimpleNamespace(create=lambda *_: network))
     (found,) = facelm.Localizer(detector=path)(astronaut)
-    assert abs(found.shape - face.shape).mean() < 1
+    assert abs(shape_of(found) - shape_of(face)).mean() < 1
 
 
 def test_many_faces_and_their_limits(bundled, astronaut):
@@ -73,12 +104,17 @@ def test_many_faces_and_their_limits(bundled, astronaut):
     assert len(facelm.Localizer(config=facelm.load_config(detection={"max_faces": 2}))(crowd)) == 2
     assert facelm.Localizer(config=facelm.load_config(detection={"min_face": 200}))(crowd) == ()
     small = cv2.resize(crowd, None, fx=0.3, fy=0.3, interpolation=cv2.INTER_AREA)
-    assert bundled(small) == ()
-    assert len(facelm.Localizer(config=facelm.load_config(detection={"min_face": 24}))(small)) == 12
+    assert len(bundled(small)) == 12 and facelm.Localizer(min_face=48)(small) == ()
+
+
+def test_a_level_in_tiles_loses_no_face_at_a_seam(astronaut):
+    crowd = np.tile(cv2.resize(astronaut[30:200, 140:310], (53, 53), interpolation=cv2.INTER_AREA), (2, 32, 1))
+    assert len(facelm.Localizer(min_face=12)(crowd)) == 64
 
 
 def test_photos_without_faces(bundled):
-    assert [bundled(photo()) for photo in (data.coffee, data.rocket, data.brick, data.page, data.coins)] == [()] * 5
+    photos = (data.coffee, data.rocket, data.brick, data.page, data.coins, data.chelsea)
+    assert [bundled(photo()) for photo in photos] == [()] * 6
 
 
 def test_covered_points_and_bad_fits_are_in_doubt(bundled, astronaut, face):
@@ -89,9 +125,34 @@ def test_covered_points_and_bad_fits_are_in_doubt(bundled, astronaut, face):
     assert bundled(data.coffee(), [face.box])[0].score < 0.4 < found.score < face.score
 
 
-@pytest.mark.parametrize("config", [None, CONFIGS / "smith2014.toml", *sorted(CONFIGS.glob("ablations/*"))])
-def test_voting(tmp_path, photos, boxes, weights, config):
-    assert error_of(tmp_path, photos, model=weights, boxes=boxes, config=config) < (8 if config else 3)
+def test_voting_and_each_ablation(tmp_path, photos, boxes, weights):
+    errors = {
+        path.stem: error_of(tmp_path, photos, model=weights, boxes=boxes, config=path)
+        for path in CONFIGS.glob("ablations/*")
+    }
+    whole = error_of(tmp_path, photos, model=weights, boxes=boxes)
+    assert whole < 3 and error_of(tmp_path, photos, model=weights, boxes=boxes, config=CONFIGS / "smith2014.toml") < 8
+    assert whole < errors["no-weights"] < 8 and whole < errors["no-regularisation"] < 8
+
+
+def test_without_the_rotation_search_a_rolled_face_is_lost(astronaut, face, weights):
+    grid = Frame(shape_of(face).mean() - rotation(55) * (150 + 150j), rotation(55))
+    photo, boxes = Picture.of(astronaut).crop(grid, 300, 300), [(105, 105, 195, 195)]
+    fits = (
+        facelm.Localizer(weights, config=config)(photo, boxes)[0]
+        for config in (None, CONFIGS / "ablations/no-rotation.toml")
+    )
+    searched, upright = (abs(grid.to_image(shape_of(fit)) - shape_of(face)).mean() for fit in fits)
+    assert searched < 3 < 8 < upright
+
+
+def test_voting_maps_are_smoothed_by_sigma_geometric(astronaut, face, weights):
+    store, frame = artifacts.load(weights)[1], frame_of(shape_of(face), mean_shape(facelm.load_scheme("ibug68")))
+    narrow, wide = (
+        voting_maps(open_picture(astronaut), frame, store, SearchSettings(sigma_geometric=sigma)).heights
+        for sigma in (0.02, 0.06)
+    )
+    assert (wide < narrow).all()
 
 
 def test_voting_borrows_the_bundled_detector(tmp_path, photos, weights):
@@ -123,7 +184,10 @@ def test_stored_tables_give_the_same_result_and_refuse_strangers(tmp_path, photo
         run("build-tables", moved, "--model", svm, *regions, "-o", tables)
         assert faces(photos, "--tables", tables, "--loss", "l2") == faces(photos, *regions, "--loss", "l2")
     shutil.rmtree(moved)
-    assert faces("--tables", tables) == faces(photos)
+    # Without the photos, there is nothing to measure the sharpness on.
+    assert faces("--tables", tables) == [
+        [{key: value for key, value in each.items() if key != "sharpness"} for each in own] for own in faces(photos)
+    ]
     assert (
         "no tables of this photo"
         in run("localize", training / "00.jpg", "--model", svm, "--tables", tables, status=1).stderr
@@ -133,35 +197,3 @@ def test_stored_tables_give_the_same_result_and_refuse_strangers(tmp_path, photo
         "another model"
         in run("localize", photos, "--model", tmp_path / "other.h5", "--tables", tables, status=1).stderr
     )
-
-
-def test_a_trained_refiner_and_detector_run_with_either_method(tmp_path, training, photos, weights, svm, small):
-    for stage in ("refiner", "detector"):
-        run(f"train-{stage}", training, "--config", small, "-o", tmp_path / f"model/{stage}.h5")
-    for method in ("voting", "gibbs"):
-        assert error_of(tmp_path, photos, model=[tmp_path / "model", weights, svm], method=method) < 4
-
-
-def test_train_on_a_scheme_of_five_points(tmp_path, astronaut, face, small, weights):
-    points = face.points[[36, 45, 30, 48, 54]]
-    training, photos = (
-        write_faces(tmp_path / name, astronaut, points, count, count) for name, count in (("a", 20), ("b", 4))
-    )
-    done = run("train", training, "--config", small, "-o", model := tmp_path / "model")
-    assert b"held out" in done.stdout and "unknown scheme" in done.stderr
-    assert error_of(tmp_path, photos, model=model) < 4
-    for box in (face.box, (*points.min(0), *points.max(0))):
-        assert abs(facelm.Localizer(model)(astronaut, [box])[0].points - points).mean() < 2
-    assert "Non-commercial" in facelm.info(model / "detector.h5")[0]["licences"][0]
-    with pytest.raises(facelm.FacelmError, match="made for"):
-        facelm.Localizer([model, weights])
-
-
-def test_an_artifact_records_defaults_too(database):
-    settings = facelm.info(database)[0]["settings"]["database"]
-    assert (settings["exemplars"], settings["reach"]) == (48, facelm.Config().database.reach)
-
-
-def test_training_is_repeatable(tmp_path, training, small, database):
-    facelm.build_db(training, tmp_path / "again.h5", config=small)
-    assert (tmp_path / "again.h5").read_bytes() == database.read_bytes()

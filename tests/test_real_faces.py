@@ -1,65 +1,125 @@
-"""The accuracy targets, on real faces. These run when FACELM_DATA names the data folder."""
+"""The accuracy that the manual states, on real photos. These run when FACELM_DATA names the data folder."""
+
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import facelm
 from facelm.io.datasets import check_photos, load_datasets
+from facelm.io.labels.tps import read_tps
 
+sys.path.append(str(Path(__file__).parents[1]))
 TUNING_PEOPLE = ("01", "02", "03", "04", "06", "07", "08", "09")
 
 
-def figures(real_data, tmp_path, name, *, from_boxes, **options):
-    folder = real_data / "300w" / name
-    boxes = real_data / f"300w/bounding_boxes/bounding_boxes_{name.replace('/', '_')}.mat"
-    facelm.localize_to(tmp_path / "out.h5", folder, boxes=boxes if from_boxes else None, **options)
-    return facelm.evaluate(tmp_path / "out.h5", folder)[0].summary()
+@pytest.fixture
+def needs(real_data):
+    """The data folder, if it has these parts."""
+
+    def folder(*parts):
+        if missing := [part for part in parts if not (real_data / part).exists()]:
+            pytest.skip(f"the data folder has no {missing[0]}")
+        return real_data
+
+    return folder
 
 
-@pytest.fixture(scope="module")
-def real_weights(real_data, work):
-    facelm.build_db([real_data / "300w/lfpw/trainset", real_data / "300w/helen/trainset"], work / "real-db.h5")
-    facelm.train_weights(work / "real-db.h5", work / "real-weights.h5")
-    return work / "real-weights.h5"
+@pytest.fixture
+def bench(needs, tmp_path):
+    from benchmarks.measure import Bench
+
+    return Bench(needs("300w"), tmp_path)
 
 
-@pytest.mark.parametrize(("name", "target"), [("lfpw/testset", 4.5), ("afw", 5.8), ("ibug", 9.0)])
-def test_voting(real_data, tmp_path, real_weights, name, target):
-    found = figures(real_data, tmp_path, name, from_boxes=True, model=real_weights)
-    assert found["missed"] == 0 and found["mean"] <= target
+def figures(bench, name, *, from_boxes, **options):
+    facelm.localize_to(
+        bench.out / "out.h5", bench.folder(name), boxes=bench.box_file(name) if from_boxes else None, **options
+    )
+    return facelm.evaluate(bench.out / "out.h5", bench.folder(name))[0].summary()
+
+
+def test_voting(bench):
+    facelm.build_db(bench.training, bench.out / "db.h5")
+    facelm.train_weights(bench.out / "db.h5", bench.out / "weights.h5")
+    for name, target in (("LFPW", 4.5), ("AFW", 5.8), ("IBUG", 9.0)):
+        found = figures(bench, name, from_boxes=True, model=bench.out / "weights.h5")
+        assert found["missed"] == 0 and found["mean"] <= target
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "share"), [("lfpw/testset", 3.35, 0.97), ("afw", 4.25, 0.97), ("ibug", 6.2, 0.95)]
+    ("name", "target", "by_voting"), [("LFPW", 2.95, 3.35), ("AFW", 3.6, 4.25), ("IBUG", 4.8, 6.2)]
 )
-def test_the_bundled_model(real_data, tmp_path, name, target, share):
-    boxed, whole = (figures(real_data, tmp_path, name, from_boxes=given) for given in (True, False))
+def test_the_bundled_model(bench, name, target, by_voting):
+    assert figures(bench, name, from_boxes=True, method="voting")["mean"] <= by_voting
+    boxed, whole = (figures(bench, name, from_boxes=given) for given in (True, False))
     assert boxed["missed"] == 0 and boxed["mean"] <= target
-    assert whole["missed"] <= (1 - share) * whole["faces"] and whole["mean"] <= 1.05 * boxed["mean"]
-    # AFW repeats a photo for each of its faces, which would count one false face many times.
-    distinct = {path.read_bytes(): path.with_suffix(".pts") for path in (real_data / "300w" / name).glob("*.jpg")}
-    others = real_data / "300w/all_faces.csv"
-    (once,) = facelm.evaluate(tmp_path / "out.h5", list(distinct.values()), other_faces=others)
-    assert once.extra_faces <= 0.05 * once.photos
+    assert whole["missed"] <= 0.01 * whole["faces"] and whole["mean"] <= 1.05 * boxed["mean"]
 
 
-def test_profiles_hide_their_far_side(real_data, bundled):
-    labels = load_datasets([real_data / "cfp_profile/test"]).annotations[::8]
+def test_faces_are_found_in_crowds_in_every_group_and_in_hard_photos(needs, bundled):
+    from benchmarks.finding import fairface_rates, finder_of, hard_rates, wider_rates
+
+    data = needs("wider", "fairface", "300w")
+    found, false = wider_rates(data, finder_of(bundled))
+    groups = fairface_rates(data, finder_of(bundled))
+    assert found >= 0.9 and false <= 0.15 and groups["all"] >= 0.99 and min(groups.values()) >= 0.98
+    assert min(hard_rates(data, bundled).values()) >= 0.9
+
+
+@pytest.mark.parametrize("name", ["LFPW", "AFW", "IBUG", "MERL-RAV"])
+def test_confidence_is_honest(needs, bench, bundled, name):
+    from benchmarks.fitting import from_boxes
+
+    needs("merl_rav")
+    stated, right, ratio = from_boxes(bench, name, bundled).honesty()
+    assert abs(stated - right) <= 0.03 and ratio > 2
+
+
+def test_pose(needs, bundled):
+    from benchmarks.fitting import pose_errors
+
+    found, errors = pose_errors(needs("head_pose"), bundled)
+    assert found >= 0.98 and errors.mean() <= 3.3
+
+
+def test_profiles_hide_their_far_side(needs, bundled):
+    labels = load_datasets([needs("cfp_profile/test") / "cfp_profile/test"]).annotations[::8]
     pairs = [(faces[0], ~np.isnan(label.shape)) for label in labels if (faces := bundled(label.image))]
-    assert len(pairs) >= 0.85 * len(labels)
+    assert len(pairs) >= 0.95 * len(labels)
     assert np.mean([face.visible[labelled].all() and not face.visible.all() for face, labelled in pairs]) > 0.9
 
 
-def test_gibbs_sampling_on_imm(real_data, tmp_path):
+def test_gibbs_sampling_on_imm(needs, tmp_path):
+    imm = needs("imm") / "imm"
     facelm.train_svm(
-        [path for path in sorted(real_data.glob("imm/*.asf")) if path.name[:2] in TUNING_PEOPLE], tmp_path / "svm.h5"
+        [path for path in sorted(imm.glob("*.asf")) if path.name[:2] in TUNING_PEOPLE], tmp_path / "svm.h5"
     )
-    facelm.localize_to(tmp_path / "out.h5", sorted(real_data.glob("imm/1[12]*.jpg")), model=tmp_path / "svm.h5")
-    found = facelm.evaluate(tmp_path / "out.h5", sorted(real_data.glob("imm/1[12]*.asf")))[0].summary()
+    facelm.localize_to(tmp_path / "out.h5", sorted(imm.glob("1[12]*.jpg")), model=tmp_path / "svm.h5")
+    found = facelm.evaluate(tmp_path / "out.h5", sorted(imm.glob("1[12]*.asf")))[0].summary()
     assert (found["faces"], found["missed"]) == (12, 0) and found["mean"] < 5
 
 
-def test_other_tools_files(real_data):
-    files = [*real_data.glob("formats/coco_*/*.json"), *real_data.glob("formats/dlib_imglab/*_landmarks.xml")]
+def test_other_tools_files(needs):
+    data = needs("formats", "wings")
+    files = [*data.glob("formats/coco_*/*.json"), *data.glob("formats/dlib_imglab/*_landmarks.xml")]
     datasets = [check_photos(load_datasets([path]), None) for path in files]
     assert {dataset.scheme.name for dataset in datasets} == {"ibug68", "unknown98"}
+    assert np.array_equal(*(load_datasets([data / "wings" / name]).shapes for name in ("wings.tps", "wings.csv")))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_check_ranks_planted_swaps_first(needs, tmp_path, seed):
+    wings, rng = needs("wings") / "wings", np.random.default_rng(seed)
+    labels, planted = list(read_tps(wings / "wings.tps")), rng.choice(58, 5, replace=False)
+    for number in planted:
+        pair = rng.choice(12, 2, replace=False)
+        labels[number].shape[pair] = labels[number].shape[pair[::-1]]
+    text = (
+        "LM=12\n" + "".join(f"{point.real} {point.imag}\n" for point in each.shape) + f"IMAGE={each.image}\n"
+        for each in labels
+    )
+    (tmp_path / "wings.tps").write_text("".join(text))
+    findings = facelm.check(tmp_path / "wings.tps", root=wings)
+    assert {finding.face for finding in findings[:5]} == set(planted)

@@ -10,6 +10,7 @@ from facelm.core.settings import SearchSettings, WeightSettings
 from facelm.features.retrieval import Query, retrieve_exemplars
 from facelm.io import artifacts
 from facelm.methods.voting.consensus import RESPONSE_FLOOR, consensus_of_exemplars, score_hypotheses, strongest_peaks
+from facelm.methods.voting.joint_fit import fit_jointly
 from facelm.methods.voting.localize import cast_votes
 from facelm.methods.voting.weights import exemplar_weights, neighbour_table
 
@@ -132,3 +133,13 @@ def test_consensus_overrules_a_stray_peak(store):
     maps = bumps(np.where(np.arange(68) == 30, 5 + 5j, truth))
     shape = consensus_of_exemplars(maps, maps.max((1, 2)), store.shapes, 32, SearchSettings(), np.random.default_rng(0))
     assert abs(shape - truth).max() < 0.6
+
+
+def test_a_joint_fit_moves_a_point_along_its_ridge_to_where_the_others_say():
+    rng, grid = np.random.default_rng(0), np.arange(60) + 1j * np.arange(60)[:, None]
+    truth = np.array([15 + 15j, 45 + 15j, 30 + 30j, 20 + 45j, 40 + 45j, 30 + 50j])
+    maps = np.exp(-0.5 * abs(grid - truth[:, None, None]) ** 2)
+    maps[5] = np.exp(-0.5 * (grid.imag - 50) ** 2)  # It says how low the last point is, but not where along the jaw.
+    exemplars = truth + rng.normal(0, 0.2, (20, 6, 2)) @ [1, 1j]
+    fitted = fit_jointly(truth + [0, 0, 0, 0, 0, 3], maps, maps.max((1, 2)), exemplars, 40)
+    assert abs(fitted - truth).max() < 0.5

@@ -22,7 +22,7 @@ def to_dataframe(results: PathLike | Iterable[Record]) -> Any:
         import pandas
     except ImportError:
         raise FacelmError("to_dataframe needs pandas: pip install pandas") from None
-    rows, point_count = [], 0
+    rows, point_count = list[list[Any]](), 0
     for record in read_source(results)[1] if isinstance(results, str | os.PathLike) else results:
         start = [getattr(record, name) for name in _RECORD_COLUMNS]
         rows += [[*start, number, face.origin, *face_figures(face)] for number, face in enumerate(record.faces)] or [

@@ -40,6 +40,7 @@ _FILES = {"detector": ("detector", "network_detector")} | {
 }
 _ENOUGH_FOR_A_DETECTOR = 2000
 _SPECIMEN_PIXELS, _PIXELS_IN_ALL = 480, 2e8  # The largest size that specimens are kept at, within this many pixels.
+_SPECIMEN_SAMPLES, _SPECIMEN_SCENES = 800, 100
 _MADE_UP = 60
 _FINDINGS_SAID = 10
 
@@ -186,9 +187,12 @@ def _own_detector(
     data: TrainingData, faces: FaceSet, unseen: FaceSet, given: Sequence[Array], scenery: Sequence[Array]
 ) -> tuple[artifacts.Header, Any]:
     log.info("training the detector")
-    return data.header("detector", faces, given), train_detector(
-        faces, unseen, data.config.detector, data.rng(), scenery
-    )
+    settings = data.config.detector
+    if not faces.are_faces:  # It only has to propose places; the polisher's likeness decides among them.
+        settings = replace(
+            settings, samples=min(settings.samples, _SPECIMEN_SAMPLES), scenes=min(settings.scenes, _SPECIMEN_SCENES)
+        )
+    return data.header("detector", faces, given), train_detector(faces, unseen, settings, data.rng(), scenery)
 
 
 def _habits(data: TrainingData, mean: Array) -> Habits:

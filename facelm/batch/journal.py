@@ -6,7 +6,7 @@ A video's frames are followed by an empty line once they are all there.
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -48,11 +48,15 @@ class _Done:
 def journal_for(output: PathLike, job: Job, *, resume: bool) -> Iterator["Journal"]:
     """The file is removed when the block ends well, or if it holds nothing."""
     path = Path(output).with_name(Path(output).name + ".journal")
-    with locked(path, output), ExitStack() as cleaning:
+    with locked(path, output):
         create_like(path, output)
-        cleaning.callback(lambda: path.exists() and not path.stat().st_size and path.unlink())
-        with path.open("a+b", buffering=0) as writer, path.open("rb") as reader:
-            yield Journal(path, writer, reader, job, output if resume else None)
+        try:
+            with path.open("a+b", buffering=0) as writer, path.open("rb") as reader:
+                yield Journal(path, writer, reader, job, output if resume else None)
+        except BaseException:
+            if not path.stat().st_size:
+                path.unlink()
+            raise
         path.unlink()
 
 
@@ -76,7 +80,11 @@ class Journal:
         self._earlier |= unfinished
         self.had_records = bool(self._length)
         if done := sum(bool(entry.content) for _, entry in self._earlier.values()):
-            log.info("%s: %d photos are done", "resuming" if resumed else "continuing the unfinished run", done)
+            log.info(
+                "%s: %d photos are done, unless they have changed",
+                "resuming" if resumed else "continuing the unfinished run",
+                done,
+            )
 
     def earlier(self, task: Task) -> Iterable[Record] | None:
         """The input's records from before, if its content and its boxes are the same."""

@@ -62,6 +62,7 @@ class Record:
     frame: int | None = None
     time: float | None = None  # Seconds.
     orientation: int = 1  # The photo's EXIF tag. Points are in the frame to which it leads.
+    reviewed: bool = False  # A person has looked at it in `review`.
     scheme: Scheme | None = None
 
 

@@ -54,6 +54,7 @@ class SearchSettings:
     regularize: bool = True
     joint_fit: bool = True
     realign: bool = True  # A rough first vote only places the face, for a second vote or for the refiner.
+    follow_roll: bool = True  # If not, that second vote is upright however the first one turned.
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class NetworkSettings:
 
 @dataclass(frozen=True)
 class NetworkDetectorSettings:
-    samples: Count = 300_000  # Crops of scenes...
+    samples: Count = 420_000  # Crops of scenes...
     samples_per_face: Count = 200  # ...or so many for each face and scene, if that is fewer.
     batch: Annotated[int, Meta(ge=8, le=1024)] = 32
     rate: Annotated[float, Meta(gt=0, le=0.1)] = 0.003

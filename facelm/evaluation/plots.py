@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from facelm.core.errors import FacelmError
+from facelm.core.geometry import Array
 from facelm.evaluation.scoring import Score
 from facelm.io.drawn import MARK
 from facelm.io.files import PathLike, split_suffix
@@ -16,7 +18,17 @@ from facelm.runtime.messages import printable
 PLOT_FORMATS = ("png", "svg", "pdf")
 
 
-def draw_curves(axes: Axes, scores: Sequence[Score]) -> None:
+class Curve(NamedTuple):
+    """What a curve needs of a `Score`."""
+
+    name: str
+    normaliser: str
+    subset: str
+    threshold: float
+    errors: Array
+
+
+def draw_curves(axes: Axes, scores: Sequence[Score | Curve]) -> None:
     """The share of all labelled faces, missed ones included, whose error is at most each value."""
     steps = np.linspace(0, 1.5 * scores[0].threshold, 400)
     lines = [
@@ -30,7 +42,7 @@ def draw_curves(axes: Axes, scores: Sequence[Score]) -> None:
     axes.grid(alpha=0.3)
 
 
-def curves_figure(scores: Sequence[Score]) -> Figure:
+def curves_figure(scores: Sequence[Score | Curve]) -> Figure:
     figure = Figure(figsize=(6.4, 4.4), layout="constrained")
     draw_curves(figure.subplots(), scores)
     return figure

@@ -142,11 +142,12 @@ def opening(path: PathLike, *kinds: str) -> Iterator[tuple[Header, h5py.File]]:
         raise FacelmError(f"{path}: {cause}") from None
 
 
-@contextmanager
-def _reading(path: PathLike) -> Iterator[h5py.File]:
-    """Through Python's own file, so that it does not matter who else has this one open, or how."""
-    with open(path, "rb") as raw, h5py.File(raw, "r") as file:
-        yield file
+def _reading(path: PathLike) -> h5py.File:
+    """HDF5 refuses a file that this process has open with other locking, as the caller may, or that another has locked."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError:
+        return h5py.File(path, "r")
 
 
 def _parse_header(path: PathLike, attributes: dict[str, Any], kinds: tuple[str, ...]) -> Header:

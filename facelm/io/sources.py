@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from facelm.core.errors import FacelmError
-from facelm.core.geometry import procrustes_mean, to_xy
+from facelm.core.geometry import Array, procrustes_mean, to_xy
 from facelm.core.records import Annotation, Face, LabelFrame, Record, plain_face, shape_of
 from facelm.core.schemes import Scheme
 from facelm.io import artifacts
@@ -38,7 +38,7 @@ def read_source(
         scheme = found
     else:
         records = read_results(path, root)
-    given, first, shapes = load_scheme(scheme) if scheme else None, [], []
+    given, first, shapes = load_scheme(scheme) if scheme else None, list[Record](), list[Array]()
     for record in records:
         first.append(record)
         shapes += map(shape_of, record.faces)

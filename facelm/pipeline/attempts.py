@@ -9,6 +9,7 @@ from facelm.core.records import Estimate
 
 # How far a fit usually lies from its box: the shift in face sizes, and the logarithm of its growth.
 _USUAL_SHIFT, _USUAL_GROWTH = 0.4, 0.7
+_PLAINLY_UPRIGHT = 5.0  # Log odds of a face that a network gives only where it has the roll right.
 
 
 def best_attempt(
@@ -28,7 +29,7 @@ def best_attempt(
             estimate = attempt(frame.then(Frame(0, rotation(degrees))))
             fits.append((estimate.confidence.mean() * _plausibility(estimate.shape, frame, mean, usual_roll), estimate))
         quality, best = max(fits, key=lambda fit: fit[0])
-        if quality >= enough:
+        if quality >= enough or (best.face_odds or 0) > _PLAINLY_UPRIGHT:
             break
     return best
 

@@ -53,6 +53,7 @@ class Chain:
         ]
         self.colour = any(stage.colour for stage in (self.finder, *self.fitters))
         self._head, self._measurer = Head.of(scheme), Measurer(scheme, stages.get("pose"))
+        self.error_modes = stages["polisher"].error_modes if "polisher" in stages else None
         self._good_fit = next((each.good_fit for each in reversed(self.fitters) if each.good_fit), 0.0)
         guessed: Sequence[Frame] = (_AS_IS,) if scheme.name in builtin_schemes() else _GUESSED_PLACEMENTS
         self._box_placements = self._found_placements = guessed

@@ -68,9 +68,11 @@ class NetworkFinder(Finder):
     """The landmark network's opinion counts too, but cannot outweigh a sure detection."""
 
     colour = True
-    # The log odds of a face: so much for each unit of the detector's logit, and of the landmark network's log odds.
-    _PER_LOGIT, _OFFSET, _PER_OPINION = 3.0, 0.0, 0.5
-    _OPINIONS = (-7.0, 6.0)
+    # Logistic weights, fitted on held-out scenes: for the detector's logit alone; and for those odds with an opinion.
+    _PER_LOGIT, _OFFSET = 1.9, -2.8
+    _PER_ODDS, _PER_OPINION, _JOINT_OFFSET = 0.75, 0.77, 1.4
+    _OPINIONS = (-4.5, 8.0)
+    _ASKED_FROM = 3.0  # An opinion is worth its time for detections this far below the odds that are wanted.
 
     def __init__(self, content: Any, setup: Setup) -> None:
         super().__init__(content, setup)
@@ -81,19 +83,20 @@ class NetworkFinder(Finder):
 
         detection = self.setup.config.detection
         smallest = detection.min_face or smallest_face(picture.width, picture.height)
-        hoped = self._PER_OPINION * self._OPINIONS[1] * ("network" in self.setup.stages)
-        least = (_log_odds(detection.min_chance) - hoped - self._OFFSET) / self._PER_LOGIT
-        found = detect(picture, self.content, smallest, max(least, -4))
+        least = _log_odds(detection.min_chance) - self._ASKED_FROM * ("network" in self.setup.stages)
+        found = detect(picture, self.content, smallest, max((least - self._OFFSET) / self._PER_LOGIT, -3))
         # A box's size, which people mean by a face's, is a fifth more than that of its landmarks.
         found = found.select(abs(found.axes) >= _SIZE_SLACK * smallest * (1 if detection.min_face else 0.8))
         chances = sigmoid(self._PER_LOGIT * found.scores.astype(float) + self._OFFSET)
         return [Region(frame, None, chance) for frame, chance in zip(found.frames(), chances.tolist())]
 
     def presence(self, region: Region, estimate: Estimate, fit: float) -> float:
-        opinion = (
-            0 if estimate.face_odds is None else min(max(estimate.face_odds, self._OPINIONS[0]), self._OPINIONS[1])
+        if estimate.face_odds is None or "network" not in self.setup.stages:
+            return region.chance
+        opinion = min(max(estimate.face_odds, self._OPINIONS[0]), self._OPINIONS[1])
+        return 1 / (
+            1 + math.exp(-self._PER_ODDS * _log_odds(region.chance) - self._PER_OPINION * opinion - self._JOINT_OFFSET)
         )
-        return 1 / (1 + math.exp(-_log_odds(region.chance) - self._PER_OPINION * opinion))
 
 
 class SpecimenFinder(Finder):

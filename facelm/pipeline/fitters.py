@@ -56,8 +56,10 @@ class NetworkFitter(Fitter):
         return localize(picture, region.frame.then(self._own_frame), self.content)
 
     def retries(self, region: Region) -> Sequence[float]:
-        """It reaches farther than voting does, and its detector finds the roll."""
-        return (-50, 50, -105, 105, 180) if region.box and self.setup.config.search.retries else ()
+        """It reaches farther than voting does. A detector that mistakes the roll does so by right angles."""
+        if not self.setup.config.search.retries:
+            return ()
+        return (-50, 50, -105, 105, 180) if region.box else (180, 90, -90) if region.chance > 0.5 else ()
 
 
 class RefinerFitter(Fitter):

@@ -107,17 +107,20 @@ def _of_method(stages: dict[str, _File], method: Method | None) -> dict[str, _Fi
 def _files(given: PathLike, *kinds: str) -> dict[str, _File]:
     if Path(given).suffix.lower() == ".onnx":
         return {"yunet": _File(Path(given), _yunet_header(given))}
+    wanted = "a detector" if kinds else "weights, a network or another stage of a model"
     kinds, stages = kinds or tuple(kind for kind in KINDS if kind != "yunet"), dict[str, _File]()
     for path in artifact_paths(given):
         artifacts.check_seal(path)
-        header = artifacts.read_header(path, *(() if Path(given).is_dir() else kinds))
+        header = artifacts.read_header(path)
+        if header.kind not in kinds and not Path(given).is_dir():
+            raise FacelmError(f"{path}: a {header.kind} artifact, where {wanted} is needed")
         rivals = kinds_of("detector") if header.kind in kinds_of("detector") else [header.kind]
         if rival := next((stages[kind] for kind in rivals if kind in stages), None):
             raise FacelmError(f"{given}: holds two {rivals[0]} artifacts; name {rival.path} or {path}")
         if header.kind in kinds:
             stages[header.kind] = _File(path, header)
     if not stages:
-        raise FacelmError(f"{given}: holds no {' or '.join(kinds)} artifact")
+        raise FacelmError(f"{given}: holds no artifact, where {wanted} is needed")
     return stages
 
 

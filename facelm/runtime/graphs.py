@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import cv2
+
 from facelm.core.geometry import Array
 
 
@@ -12,8 +14,8 @@ class Graph:
     onnx: Array  # uint8
 
     def __call__(self, pixels: Array) -> list[Array]:
-        """The outputs for uint8 RGB (N, H, W, 3). Threads may call it at once."""
-        return self._session.run(None, {"pixels": pixels})
+        """The outputs for one uint8 RGB image (H, W, 3), each with a leading axis of 1. Threads may call it at once."""
+        return self._session.run(None, graph_input(pixels))
 
     @cached_property
     def _session(self) -> Any:
@@ -26,3 +28,8 @@ class Graph:
         options.enable_mem_pattern = False  # It keeps a plan for every size of input.
         options.log_severity_level = 3
         return onnxruntime.InferenceSession(self.onnx.tobytes(), options, ["CPUExecutionProvider"])
+
+
+def graph_input(pixels: Array) -> dict[str, Array]:
+    """A fourth channel, which the weights ignore, lets the first layer use the fast 8-bit kernel."""
+    return {"pixels": cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)[None]}

@@ -87,7 +87,7 @@ def render_copy(
 ) -> Copy:
     side, labelled = recipe.side, face.labelled
     centre, axis = frame_of(face.shape, faces.mean)
-    turned = bool(faces.scheme.depth) and labelled.all() and rng.random() < recipe.turned
+    turned = bool(faces.scheme.depth and labelled.all()) and rng.random() < recipe.turned
     grid = centred_grid(Frame(centre, axis).then(_offset(recipe, turned, rng)), recipe.face_pixels, side)
     # Adding a multiple of the conjugate to a similarity stretches it along a random direction.
     stretch = complex(*rng.normal(0, recipe.distortion / 2, 2)) * grid.axis

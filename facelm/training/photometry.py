@@ -73,7 +73,7 @@ def mask(pixels: Array, shape: Array, frame: Frame, texture: Array, rng: np.rand
 
 def cut_off(pixels: Array, face_pixels: int, rng: np.random.Generator) -> Array:
     """As a crop looks where the photo ends within the face: its last row or column repeats."""
-    turns, pixels = rng.integers(4), pixels.copy()
+    turns, pixels = int(rng.integers(4)), pixels.copy()
     view = np.rot90(pixels, turns)
     edge = int(np.clip(len(view) / 2 - face_pixels * rng.uniform(0.05, 0.55), 0, len(view) - 1))
     view[:edge] = view[edge]

@@ -22,7 +22,7 @@ class Locator:
         # Such exports name each subset's file after its folder: person_keypoints_train.json and images/train/.
         subsets = sorted(subset for home in homes if home.is_dir() for subset in home.iterdir() if subset.is_dir())
         self._subsets = [subset for subset in subsets if path.stem.endswith(subset.name)] or subsets
-        self._places = ["", folder] if is_results else [folder, *homes, ""]
+        self._places: list[PathLike] = ["", folder] if is_results else [folder, *homes, ""]
         self._found: dict[str, str] = {}
         self._found_for: dict[str, PureWindowsPath] = {}  # No photo stands in for two.
         self._names = cache(lambda folder: {name.lower(): name for name in os.listdir(folder)})

@@ -8,6 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from facelm.core.errors import FacelmError
 from facelm.core.geometry import MISSING
 from facelm.core.records import NO_POINTS, Annotation, LabelFrame, shape_of
@@ -107,6 +109,7 @@ def _reviewed(path: Path) -> tuple[list[Annotation], Scheme | None]:
         faces += [
             photo._replace(shape=shape_of(face), origin=face.origin, covered=face.covered, notes=face.notes)
             for face in record.faces
+            if (~np.isnan(face.points[:, 0])).sum() >= MIN_POINTS  # Its points may still be being placed.
         ]
     return faces, scheme
 

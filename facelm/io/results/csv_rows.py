@@ -48,7 +48,7 @@ def face_figures(face: Face) -> list[Any]:
 def write_csv(file: TextIO, records: Iterable[Record], point_count: int) -> None:
     """An image without faces has one row."""
     columns, schemes = [*face_columns(point_count), "origin", "notes"], SchemeNotes()
-    ending = "frame,time,orientation,content,scheme,scheme_definition,check\n"
+    ending = "frame,time,orientation,reviewed,content,scheme,scheme_definition,check\n"
     file.write(",".join(["image", "status", "error", "width", "height", "run", "face", *columns, ending]))
     for record in records:
         start = f"{quote(record.image)},{record.status},{quote(record.error)},{record.width},{record.height}"
@@ -57,7 +57,7 @@ def write_csv(file: TextIO, records: Iterable[Record], point_count: int) -> None
             name, definition = schemes.note(record.scheme)
             scheme = f"{quote(name)},{quote(msgspec.json.encode(definition).decode()) if definition else ''}"
             file.write(
-                f"{start},{quote(record.run)},{row},{moment},{record.orientation},{quote(record.content)},{scheme},\n"
+                f"{start},{quote(record.run)},{row},{moment},{record.orientation},{int(record.reviewed)},{quote(record.content)},{scheme},\n"
             )
 
 
@@ -107,7 +107,9 @@ class _RowReader:
 
         later = columns("content", "scheme", "scheme_definition", "origin", "notes", needed=False)
         self._texts = itemgetter(*columns("image", "status", "error", "run", "face"), *later)
-        self._sizes = itemgetter(*columns("width", "height"), *columns("frame", "time", "orientation", needed=False))
+        self._sizes = itemgetter(
+            *columns("width", "height"), *columns("frame", "time", "orientation", "reviewed", needed=False)
+        )
         self._figures = itemgetter(*columns(*_FIRST_FIGURES), *each("confidence"), *points)
         self._later = itemgetter(*columns(*_LATER_FIGURES, needed=False))
         self._visible, self._covered = itemgetter(*each("visible")), itemgetter(*each("covered", needed=False))
@@ -125,7 +127,7 @@ class _RowReader:
         except (msgspec.DecodeError, RecursionError) as error:
             raise FacelmError(f"{where}: the scheme_definition or the notes are damaged: {error}") from None
         faces = (self._face(row, where, origin.strip().lower(), notes),) if status == "ok" else ()
-        width, height, frame, time, orientation = self._optional(self._sizes(row), where)
+        width, height, frame, time, orientation, reviewed = self._optional(self._sizes(row), where)
         record = Record(
             unquote(image),
             cast(Status, status),
@@ -137,7 +139,8 @@ class _RowReader:
             content.strip(),
             None if frame is None else int(frame),
             time,
-            int(orientation) if orientation in range(1, 9) else 1,
+            int(orientation) if orientation and orientation in range(1, 9) else 1,
+            bool(reviewed),
             self._schemes.resolve(unquote(name.strip()), defined),
         )
         return number.strip() not in ("", "0"), record

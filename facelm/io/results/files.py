@@ -27,7 +27,11 @@ def result_format(path: PathLike) -> str | None:
 def read_results(path: PathLike, root: PathLike | None = None) -> Iterator[Record]:
     """The records of a `.h5`, `.csv` or JSON Lines file; "-" is stdin. `root` is where the photos are now."""
     count, moved = None, MovedPhotos(root) if root else None
-    for record in _records(path):
+    if path != "-" and edits_of(path).exists():
+        raise FacelmError(
+            f"{path}: its latest corrections are not in it yet; end the review with Ctrl-C, after starting it again if it was killed"
+        )
+    for record in stored_records(path):
         for face in record.faces:
             if len(face.points) != (count := count or len(face.points)):
                 raise FacelmError(f"{path}: {record.image} has {len(face.points)} points, but others have {count}")
@@ -58,7 +62,10 @@ def write_results(
     def with_scheme() -> Iterator[Record]:
         nonlocal any_written, by_people
         for record in records:
-            any_written, by_people = True, by_people or any(face.origin != "model" for face in record.faces)
+            any_written, by_people = (
+                True,
+                by_people or record.reviewed or any(face.origin != "model" for face in record.faces),
+            )
             yield record if record.scheme is header.scheme else replace(record, scheme=header.scheme)
 
     with replacing(output) as partial:
@@ -86,7 +93,12 @@ def plain_header(scheme: Scheme) -> artifacts.Header:
     return artifacts.Header("results", scheme, {}, "")
 
 
-def _records(path: PathLike) -> Iterator[Record]:
+def edits_of(path: PathLike) -> Path:
+    """The log of a review, which exists while it holds changes that the output lacks."""
+    return Path(f"{os.fspath(path)}.edits")
+
+
+def stored_records(path: PathLike) -> Iterator[Record]:
     if path == "-":
         yield from jsonl.read_jsonl(sys.stdin.buffer, "stdin")
     elif not os.path.exists(path) or os.path.isdir(path):

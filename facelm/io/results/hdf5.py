@@ -53,6 +53,7 @@ _IMAGES = {
     "frame": _Column("i8", always=False),
     "time": _Column("f8", always=False),
     "orientation": _Column("i1", always=False, default=1),
+    "reviewed": _Column("?", always=False, default=False),
 }
 _FACES = {
     "box": _Column("f8", (4,), load=tuple),

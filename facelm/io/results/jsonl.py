@@ -40,7 +40,7 @@ class _Face(msgspec.Struct, omit_defaults=True, gc=False):
     eye_openness: tuple[float, float] | None = None
     mouth_openness: float | None = None
     track: int | None = None
-    origin: Origin = "model"
+    origin: Origin | None = None  # A model.
     notes: dict[str, str] | None = None
 
 
@@ -56,12 +56,13 @@ class _Record(msgspec.Struct, omit_defaults=True, gc=False):
     error: str = ""
     run: str = ""
     content: str = ""
+    reviewed: bool = False
     scheme: str = ""
     scheme_definition: Scheme | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Record, strict=False)
-_PLAIN_FIELDS = attrgetter(*MEASURES, "track", "origin", "notes")
+_PLAIN_FIELDS = attrgetter(*MEASURES, "track")
 
 
 def encode_record(record: Record, schemes: SchemeNotes | None = None) -> bytes:
@@ -79,6 +80,7 @@ def encode_record(record: Record, schemes: SchemeNotes | None = None) -> bytes:
         _escaped(record.error) if record.error else "",
         record.run,
         record.content,
+        record.reviewed,
         name,
         definition,
     )
@@ -106,6 +108,7 @@ def decode_record(line: bytes, schemes: SchemeNotes | None = None) -> Record:
         fields.frame,
         fields.time,
         fields.orientation,
+        fields.reviewed,
         schemes.resolve(fields.scheme, fields.scheme_definition) if schemes else None,
     )
 
@@ -133,7 +136,8 @@ def _escaped(text: str) -> Any:
 def _fields(face: Face) -> _Face:
     arrays = face.points.tolist(), face.confidence.tolist(), face.visible.tolist()
     covered = None if face.covered is None else face.covered.tolist()
-    return _Face(face.box, face.score, *arrays, face.rhat, covered, *_PLAIN_FIELDS(face))
+    origin = None if face.origin == "model" else face.origin
+    return _Face(face.box, face.score, *arrays, face.rhat, covered, *_PLAIN_FIELDS(face), origin, face.notes)  # type: ignore[call-arg]
 
 
 def _face(face: _Face) -> Face:
@@ -143,4 +147,5 @@ def _face(face: _Face) -> Face:
     points = np.fromiter(chain.from_iterable(face.points), np.float64, 2 * count).reshape(count, 2)
     confidence, visible = np.fromiter(face.confidence, np.float64, count), np.frombuffer(bytearray(face.visible), bool)
     covered = np.frombuffer(bytearray(face.covered), bool) if face.covered else None
-    return Face(face.box, face.score, points, confidence, visible, face.rhat, covered, *_PLAIN_FIELDS(face))
+    fitted = face.box, face.score, points, confidence, visible, face.rhat, covered
+    return Face(*fitted, *_PLAIN_FIELDS(face), face.origin or "model", face.notes)  # type: ignore[call-arg]

@@ -2,22 +2,60 @@
 
 import numpy as np
 
-from facelm.core.geometry import Frame
+from facelm.core.geometry import Frame, frame_of, rotation
 from facelm.core.picture import Picture, centred_grid
-from facelm.core.settings import SearchSettings
+from facelm.core.settings import SamplingSettings, SearchSettings
+from facelm.methods.gibbs.localize import appearance_odds, estimate_shape, run_chains
 from facelm.methods.gibbs.model import GibbsModel
 from facelm.methods.gibbs.tables import FLOOR_CODE, Tables, build_tables
 
 _WINDOW = 1.7  # Face sizes around a box.
 _PROBE_STEP = 4
 _SMALLEST_SIDE = 16
+_ROUGH = SamplingSettings(chains=3, burn_in=30, samples=20)
+_MOST_REALIGNMENTS, _MOST_GROWTH = 2, 1.7
 
 
 def tables_around(
     picture: Picture, frame: Frame, model: GibbsModel, search: SearchSettings, threads: int = 1
 ) -> Tables:
+    """Around a box or a detection. The classifiers know upright faces of one size, so the crop is turned and scaled.
+
+    As for voting, `search.retries` are the other rolls to try, and with `search.realign` a rough fit places the face.
+    """
     side = round(_WINDOW * model.face_pixels)
-    return build_tables(picture, centred_grid(frame, model.face_pixels, side), side, side, model, threads=threads)
+
+    def tables(frame: Frame, step: int = 1) -> Tables:
+        grid = centred_grid(frame, model.face_pixels, side)
+        return build_tables(picture, grid, side, side, model, step=step, threads=threads)
+
+    def cost(frame: Frame) -> float:
+        return _rigid_cost(tables(frame, _PROBE_STEP), model)
+
+    if search.retries:
+        frame = min((frame.then(Frame(0, rotation(degrees))) for degrees in (0, *search.retries)), key=cost)
+    best = tables(frame)
+    if not search.realign:
+        return best
+    odds, placed = _rough_fit(best, model, threads)
+    for _ in range(_MOST_REALIGNMENTS):
+        other = tables(placed)
+        other_odds, placed = _rough_fit(other, model, threads)
+        if not other_odds > odds:
+            break
+        best, odds = other, other_odds
+    return best
+
+
+def _rough_fit(tables: Tables, model: GibbsModel, threads: int) -> tuple[float, Frame]:
+    """How well a few short chains fit, and the frame of their shape. Stored tables must not depend on `[sampling]`."""
+    chains = run_chains(tables, model, _ROUGH, 0, threads).agreeing()
+    shape, pose = estimate_shape(chains, "l1"), chains.poses[0]
+    frame = frame_of(tables.grid.to_image(shape), model.poses[pose].mean)
+    is_plausible = 1 / _MOST_GROWTH < abs(frame.axis / tables.grid.axis) / model.face_pixels < _MOST_GROWTH
+    if not is_plausible:
+        return 0.0, Frame(tables.grid.to_image((tables.width - 1) * (0.5 + 0.5j)), tables.grid.axis * model.face_pixels)
+    return appearance_odds(tables, model, pose, shape), frame
 
 
 def tables_of_photo(picture: Picture, model: GibbsModel, threads: int = 1) -> Tables:

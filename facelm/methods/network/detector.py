@@ -1,4 +1,4 @@
-"""The network detector. It sees the photo reduced until the smallest face has 12 pixels, then four times as far, and so on."""
+"""The network detector. It sees the photo reduced until the smallest face has 12 pixels, then at quarters of that."""
 
 import math
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def _levels(picture: Picture, step: float) -> Iterator[tuple[Array, Frame]]:
 
 
 def _cells(detector: NetworkDetector, pixels: Array, grid: Frame, least_logit: float) -> Candidates:
-    ((outputs,),) = detector.graph(np.ascontiguousarray(pixels[None]))
+    ((outputs,),) = detector.graph(pixels)
     logits = outputs[0]
     rows, columns = np.nonzero((logits > least_logit) & (logits >= cv2.dilate(logits, None)))
     _, right, down, log_size, cos, sin = outputs[:, rows, columns].astype(np.float64)

@@ -41,7 +41,7 @@ def localize(picture: Picture, frame: Frame, network: LandmarkNetwork) -> Estima
     """`frame` is roughly that of the network's own points. The confidence is not calibrated."""
     for _ in range(_MOST_LOOKS):
         crop, grid = cut(picture, frame)
-        (outputs,), (face_odds,) = network.graph(crop[None])
+        (outputs,), (face_odds,) = network.graph(crop)
         x, y, log_errors, covered = outputs.astype(np.float64).T
         shape, earlier = grid.to_image(x + 1j * y), frame
         frame = frame_of(shape, network.mean)

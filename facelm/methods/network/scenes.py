@@ -93,7 +93,7 @@ class Studio:
         scene = pick(self._populated, rng)
         face = rng.choice(np.flatnonzero(scene.clear))
         step = max(abs(scene.faces.axis[face]) / _log_uniform(_BOXED_FACE_PIXELS, rng), 1 / _MOST_ENLARGEMENT)
-        turned = step * _roll(rng, 0.12)
+        turned = step * _roll(rng, 0.2)
         return View(scene, scene.faces.centre[face] + turned * _anywhere(rng), turned)
 
     def _somewhere(self, rng: np.random.Generator) -> View:
@@ -108,7 +108,7 @@ class Studio:
         """A labelled face in its own photo: an ear or a mouth is no face. Farther out there may be others."""
         face = pick(self.faces.faces, rng)
         frame = face_frame(face.shape, self.faces.mean)
-        step = abs(frame.axis[0]) / _log_uniform(_CLOSE_UP_PIXELS, rng) * _roll(rng, 0.2)
+        step = abs(frame.axis[0]) / _log_uniform(_CLOSE_UP_PIXELS, rng) * _roll(rng, 0.5)
         centre = frame.centre[0] + _anywhere(rng) * step
         sample = _shoot(View(Scene(face.pixels, frame, np.ones(1, bool)), centre, step))
         known, middle = np.zeros_like(sample.known), sample.faces.centre[0]
@@ -128,7 +128,7 @@ class Studio:
             if len(other.clear):
                 return sample
             patch = cv2.resize(other.pixels, patch.shape[:2])
-        frame = Frame(centre, size * _roll(rng, 0.35))
+        frame = Frame(centre, size * _roll(rng, 0.6))
         grid = centred_grid(frame, _PASTED.face_pixels, len(patch))
         pixels = _inlay(sample.pixels, patch, grid, rng)
         if not is_face:

@@ -21,10 +21,11 @@ _FOUND_PIXELS = (8.5, 96)  # Other faces belong to another level of the pyramid.
 _NEAR, _NEAR_PIXELS = 0.17, 5.8
 _MISTAKE_FROM = 0.25
 _CHECKS = 192
+_IN_BYTES = ("/trunk/stem", "/trunk/blocks", "/fine", "/coarse", "/wide", "/merged", "/Add", "/Resize")
 
 
 class DetectorModule(nn.Module):
-    """For each cell (N, 6, H / 8, W / 8): the log odds of a face; its offset in sizes, log size, and roll's cos, sin."""
+    """Gives (N, 6, H / 8, W / 8): the log odds of a face; its offset and log size; and its roll's cos and sin."""
 
     def __init__(self, pretrained: Mapping[str, Array] | None) -> None:
         super().__init__()
@@ -89,7 +90,7 @@ def train_detector(
         total = (is_face * (1 - chance) * softplus(-logits) + 0.6 * is_none * chance**2 * softplus(logits)).sum()
         misses = outputs[..., 1:] - targets[..., 3:]
         total = total + 0.35 * (is_face[..., None] * (misses[..., :3] ** 2 + 0.01).sqrt()).sum()
-        total = total + 0.6 * (roll_weight * ((misses[..., 3:] ** 2).sum(-1) + 0.01).sqrt()).sum()
+        total = total + 1.2 * (roll_weight * ((misses[..., 3:] ** 2).sum(-1) + 0.01).sqrt()).sum()
         worst, cells = (chance.detach() * is_none).max(1)
         for number in np.flatnonzero(worst.numpy() > _MISTAKE_FROM):
             place = _CELLS[cells[number]]
@@ -111,10 +112,5 @@ def train_detector(
 
     count = min(settings.samples, settings.samples_per_face * (len(studio.faces) + len(studio.scenes)))
     descend(module, loss, max(1, count // settings.batch), settings.rate, seed, checkpoint, assess)
-    graph = exported(
-        module,
-        np.stack([sample.pixels for sample in checks]),
-        (1, 2),
-        ("/trunk/stem", "/trunk/blocks", "/fine", "/coarse", "/wide", "/merged", "/Add", "/Resize"),
-    )
+    graph = exported(module, np.stack([sample.pixels for sample in checks]), _IN_BYTES, any_size=True)
     return NetworkDetector(graph, np.array([0j, 1]))

@@ -42,6 +42,7 @@ _GUESS_WEIGHT = 0.1  # What an unlabelled point's guessed place counts for.
 _UNFLAGGED_WEIGHT = 0.1  # What "not covered" counts for in a dataset that does not say.
 _FORGIVEN_SHIFT = 0.7  # Of a whole face's labels, in datasets other than the reference.
 _MODES = 8
+_IN_BYTES = ("/trunk/stem", "/trunk/blocks")  # The decoder keeps its precision.
 
 
 class LandmarkModule(nn.Module):
@@ -172,7 +173,9 @@ def train_landmarks(
     descend(
         lesson, lambda rng: lesson.loss(rng, backgrounds, sightings), steps, settings.rate, seed, checkpoint, assess
     )
-    return LandmarkNetwork(exported(lesson.module, np.stack(crops), (), ()), faces.mean, np.zeros((0, len(faces.mean))))
+    return LandmarkNetwork(
+        exported(lesson.module, np.stack(crops), _IN_BYTES, any_size=False), faces.mean, np.zeros((0, len(faces.mean)))
+    )
 
 
 def _glimpse(sighting: Sighting, rng: np.random.Generator) -> Array:

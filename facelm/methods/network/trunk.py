@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -78,7 +79,8 @@ class Trunk(nn.Module):
             self.load_state_dict({name: _middle(renamed[name], own) for name, own in self.state_dict().items()})
         for layers in self._frozen:
             layers.requires_grad_(False)
-            for layer in [layer for layer in layers.modules() if hasattr(layer, "bn")]:
+            normalised: list[Any] = [layer for layer in layers.modules() if hasattr(layer, "bn")]
+            for layer in normalised:
                 layer.conv, layer.bn = nn.utils.fuse_conv_bn_eval(layer.conv.eval(), layer.bn.eval()), nn.Identity()
 
     def forward(self, pixels: Tensor) -> list[Tensor]:

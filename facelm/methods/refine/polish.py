@@ -29,6 +29,7 @@ class Polisher:
     point_offsets: Array  # ...plus this, (L,).
     confidence_weights: Array  # Logistic, for that logarithm and the chance of being covered; then an offset.
     gate: Array  # Logistic, for `Reading.likeness`; then an offset.
+    error_modes: Array  # (K, 2 L) How the errors that are left vary together, in face units.
     tolerance: float  # In face sizes: how near its label a point is right.
 
     @property
@@ -59,10 +60,7 @@ def read(picture: Picture, earlier: Estimate, polisher: Polisher) -> Reading:
     if size >= _FEWEST_PIXELS or not polisher.follows_network:
         pair = descend(picture, pair, polisher.stages, polisher.layout, polisher.mirror_order)
     shape = (pair[0] + pair[1]) / 2
-    if earlier.errors is None:
-        doubt = np.log(1.001 - earlier.confidence) / 3
-    else:
-        doubt = np.log(earlier.errors)
+    doubt = np.log(1.001 - earlier.confidence) / 3 if earlier.errors is None else np.log(earlier.errors)
     covered = np.zeros(len(shape)) if earlier.covered is None else earlier.covered
     moves, spreads = (np.log(abs(other - shape) / size + _LEAST_MOVE) for other in (earlier.shape, pair[0]))
     if polisher.follows_network:

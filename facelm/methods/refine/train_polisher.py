@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -32,14 +32,14 @@ _FACE_RECIPE = Recipe(
 _OBJECT_RECIPE = replace(
     _FACE_RECIPE, reach=0.95, morphed=0.4, nodded=0, covered=0.05, shaded=0.1, degraded=0.1, distortion=0.03
 )
-_AS_FOUND = {"distortion": 0, "morphed": 0, "turned": 0, "nodded": 0}
+_AS_FOUND: dict[str, Any] = {"distortion": 0, "morphed": 0, "turned": 0, "nodded": 0}
 _START_SPREAD = np.array([0.04, 0.04, 0.06, 7])  # Shifts in sizes, the logarithm of the growth, degrees.
-_CELLS_AN_ERROR = (3.0, 1.9)  # Each stage's SIFT cell, for each unit of the error before the first.
+_CELLS_AN_ERROR = (1.8, 1.2)  # Each stage's SIFT cell, for each unit of the error before the first.
 _FINEST_CELL, _COARSEST_CELL = 0.008, 0.055
 _PIXELS_A_CELL, _MOST_FACE_PIXELS = 3.5, 420
 _OTHERS_SHARE, _FORGIVEN_SHIFT = 0.25, 0.7  # For datasets other than the reference.
 _LOST_FROM = 0.12  # A mean error, in face sizes, that no polish would mend.
-_TEMPLATES = 8
+_TEMPLATES, _ERROR_MODES = 8, 100
 _NETWORK_GATE = np.array([1.0, 3.0])
 
 
@@ -83,7 +83,7 @@ def train_polisher(
     mirror_order = faces.scheme.mirror_order if faces.scheme.mirror else np.zeros(0, int)
     nothing = np.zeros(0)
     polisher = Polisher(
-        layout, stages, mirror_order, templates, nothing, nothing, nothing, _NETWORK_GATE, settings.tolerance
+        layout, stages, mirror_order, templates, nothing, nothing, nothing, _NETWORK_GATE, nothing, settings.tolerance
     )
     # Other photos are harder than these, but by less than the training copies are.
     mild = replace(recipe, covered=0.1, masked=0.02 * faces.are_faces, shaded=0.1, degraded=0.2, **_AS_FOUND)
@@ -223,8 +223,22 @@ def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_
     per_error, per_covered = min(per_error, -1.5), min(per_covered, 0)
     logits, share = inputs[known & is_unseen] @ (per_error, per_covered), is_right[known & is_unseen].mean()
     offset = min(np.linspace(-4, 4, 321), key=lambda offset: abs(sigmoid(logits + offset).mean() - min(share, 0.995)))
+    modes = _error_modes(trials, np.array([reading.shape for reading in readings]), polisher.layout.mean)
     confidence = np.array([per_error, per_covered, offset - per_error * np.log(polisher.tolerance)])
-    return replace(polisher, error_weights=weights, point_offsets=offsets, confidence_weights=confidence)
+    return replace(
+        polisher, error_weights=weights, point_offsets=offsets, confidence_weights=confidence, error_modes=modes
+    )
+
+
+def _error_modes(trials: Sequence[_Trial], shapes: Array, mean: Array) -> Array:
+    """Of the faces that have every label. Each counts alike, however large its error."""
+    truth = np.array([trial.copy.face.shape for trial in trials])
+    is_whole = np.array([trial.copy.face.labelled.all() for trial in trials])
+    residuals = np.ascontiguousarray(
+        ((truth - shapes) / face_frame(truth, mean).axis)[is_whole | ~is_whole.any()]
+    ).view(float)
+    _, spreads, axes = np.linalg.svd(residuals / np.linalg.norm(residuals, axis=1, keepdims=True), full_matrices=False)
+    return (spreads[:, None] * axes)[:_ERROR_MODES]
 
 
 def _gate(

@@ -39,6 +39,8 @@ def localize(picture: Picture, frame: Frame, store: WeightStore, search: SearchS
     estimate = first_vote(picture, frame, store, search, seed)
     for number in range(_MOST_REALIGNMENTS if search.realign else 0):
         centre, axis = frame_of(estimate.shape, store.sampler.mean)
+        if not search.follow_roll:
+            axis = abs(axis) * frame.axis / abs(frame.axis)
         # Votes pull a fit toward the roll at which the face was cut, so a fit that turned has not turned enough.
         if number and abs(np.angle(axis / frame.axis, deg=True)) < _SETTLED_DEGREES:
             break

@@ -1,0 +1,157 @@
+"""What follows from points: pose, openness, sharpness, filters and crops."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from conftest import run
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from skimage.transform import estimate_transform
+
+import facelm
+from facelm.core.geometry import frame_of, to_complex, to_xy
+from facelm.core.records import plain_face, shape_of
+from facelm.core.schemes import mean_shape
+from facelm.faces.crops import crop_grid
+from facelm.faces.measures import Measurer
+from facelm.faces.pose import fitted_pose, head_axes
+from facelm.io.results.jsonl import encode_records
+
+SCHEME = facelm.load_scheme("ibug68")
+ARCFACE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
+
+
+@pytest.mark.parametrize("angles", [(0, 0, 0), (30, 0, 0), (0, 20, 0), (0, 0, 25), (-40, -15, 20)])
+def test_a_turned_head_gives_its_angles_with_their_signs(angles):
+    yaw, pitch, roll = angles
+    head = Rotation.from_euler("XYZ", [-pitch, yaw, roll], degrees=True).apply(
+        np.c_[SCHEME.mean, np.negative(SCHEME.depth)]
+    )
+    shape = 100 * to_complex(head[:, :2])
+    assert fitted_pose(shape, frame_of(shape, mean_shape(SCHEME)), SCHEME) == pytest.approx(angles, abs=0.01)
+    across, _, forward = head_axes(*angles)
+    assert np.sign([-forward.real, -forward.imag]).tolist() == np.sign([yaw, pitch]).tolist()
+    assert yaw or np.sign(across.imag) == np.sign(roll)
+
+
+def test_pose_and_size_hold_at_any_roll_and_in_a_mirror(bundled, astronaut, face):
+    for turns in (1, 2, 3):
+        (turned,) = bundled(np.rot90(astronaut, -turns))
+        assert (turned.roll - face.roll - 90 * turns + 180) % 360 - 180 == pytest.approx(0, abs=2)
+        assert (turned.yaw, turned.pitch, turned.size) == pytest.approx((face.yaw, face.pitch, face.size), abs=2.5)
+    (mirrored,) = bundled(astronaut[:, ::-1])
+    assert (-mirrored.yaw, mirrored.pitch, -mirrored.roll) == pytest.approx((face.yaw, face.pitch, face.roll), abs=2.5)
+
+
+def test_sharpness_ranks_blur_whatever_the_exposure(bundled, astronaut):
+    blurred = [cv2.GaussianBlur(astronaut, (0, 0), sigma) for sigma in (0.01, 0.7, 1.2, 2, 3.5)]
+    figures = [
+        bundled((photo * gain).astype(np.uint8))[0].sharpness for photo, gain in zip(blurred, (0.3, 1, 0.25, 0.9, 0.4))
+    ]
+    assert figures == sorted(set(figures), reverse=True)
+    assert figures[0] == pytest.approx(bundled(astronaut)[0].sharpness, rel=0.05)
+
+
+def test_openness_is_an_aspect_ratio_and_what_a_scheme_lacks_is_left_out():
+    shape = 100 * mean_shape(SCHEME)
+    shape[36:42] = [0, 3 - 1j, 7 - 2j, 10, 7 + 2j, 3 + 1j]
+    shape[60:68] = [0, 5, 10, 15, 20, 15 + 5j, 10 + 5j, 5 + 5j]
+    measures = Measurer(SCHEME, None)(None, shape)
+    assert (measures["eye_openness"][0], measures["mouth_openness"]) == (0.3, 0.25)
+    assert Measurer(replace(facelm.Scheme.unknown(68), mean=SCHEME.mean), None)(None, shape).keys() == {"size", "roll"}
+
+
+@pytest.fixture
+def varied(here, face):
+    figures = [(0.9, 100, 5), (0.4, 50, -10), (0.7, 120, -45), (0.2, 90, 20)]
+    faces = [replace(face, score=score, size=size, yaw=yaw) for score, size, yaw in figures]
+    records = [facelm.Record("a", "ok", faces=tuple(faces[:2])), facelm.Record("b", "error", error="b: empty")]
+    records += [facelm.Record(name, "ok", faces=(each,)) for name, each in zip("cd", faces[2:])]
+    Path("in.jsonl").write_bytes(b"".join(encode_records(records)))
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--min-size", 80, "--max-yaw", 30], {"a": [0.9], "b": [], "c": [], "d": [0.2]}),
+        (["--min-score", 0.5, "--drop-empty"], {"a": [0.9], "c": [0.7]}),
+        (["--worst", 2], {"a": [0.4], "d": [0.2]}),
+        (["--worst", 1, "--min-size", 95], {"c": [0.7]}),
+    ],
+)
+def test_filter(varied, words, expected):
+    printed = map(json.loads, run("filter", "-", *words, stdin=Path("in.jsonl").read_bytes()).stdout.splitlines())
+    assert {record["image"]: [face["score"] for face in record["faces"]] for record in printed} == expected
+    for _ in range(2):
+        run("filter", "in.jsonl", *words, "-o", "out.h5")
+    assert {record.image: [face.score for face in record.faces] for record in facelm.read_results("out.h5")} == expected
+
+
+def test_a_limit_on_what_results_lack_is_an_error(face):
+    with pytest.raises(facelm.FacelmError, match="no yaw"):
+        list(facelm.filter_records([facelm.Record("a", "ok", faces=(replace(face, yaw=None),))], max_yaw=30))
+
+
+def test_arcface_is_the_least_squares_similarity_to_its_template(astronaut, face):
+    five = np.array([face.points[36:42].mean(0), face.points[42:48].mean(0), *face.points[[30, 48, 54]]])
+    expected = cv2.warpAffine(astronaut, estimate_transform("similarity", five, ARCFACE).params[:2], (112, 112))
+    assert abs(facelm.crop_face(astronaut, face, "arcface") - expected.astype(int)).mean() < 2.5
+
+
+def test_ffhq_has_that_datasets_quadrilateral(face):
+    left, right, mouth = face.points[36:42].mean(0), face.points[42:48].mean(0), face.points[[48, 54]].mean(0)
+    across, down = right - left, mouth - (left + right) / 2
+    x = across - down[::-1] * [-1, 1]
+    x *= max(2 * np.hypot(*across), 1.8 * np.hypot(*down)) / np.hypot(*x)
+    y, centre = x[::-1] * [-1, 1], (left + right) / 2 + 0.1 * down
+    corners = crop_grid(shape_of(face), SCHEME, "ffhq", 64).to_image(np.array([-0.5 - 0.5j, 63.5 - 0.5j, 63.5 + 63.5j]))
+    assert np.allclose(to_xy(corners), [centre - x - y, centre + x - y, centre + x + y])
+
+
+@pytest.mark.parametrize("size", [300, 430, 900, 1700])
+def test_crops_do_not_alias(size):
+    stripes = np.zeros((2400, 2400), np.uint8)
+    stripes[:, ::2] = 255
+    face = plain_face(1200 + 1200j + size * np.exp(0.1j) * mean_shape(SCHEME))
+    assert facelm.crop_face(stripes, face, "box", size=128, margin=0.1).std() < 10
+
+
+def test_crop_writes_an_index_and_does_only_what_is_missing(here, photos):
+    for folder in "xy":
+        Path(folder).mkdir()
+        exif = Image.Exif()
+        exif[0x010F] = "secret camera"
+        Image.open(photos / "00.jpg").save(f"{folder}/=same.jpg", exif=exif)
+    found = run("localize", "x", "y").stdout
+    run(
+        "crop", "-", "--style", "arcface", "-o", "crops", stdin=run("filter", "-", "--min-size", 50, stdin=found).stdout
+    )
+    index = Path("crops/index.jsonl").read_text()
+    one, other = map(json.loads, index.splitlines())
+    points = np.array(json.loads(found.splitlines()[0])["faces"][0]["points"])
+    assert np.allclose(np.c_[points, np.ones(68)] @ np.transpose(one["transform"]), one["points"], atol=0.01)
+    assert abs(np.array(one["points"][30]) - ARCFACE[2]).max() < 5 and one["crop"] != other["crop"]
+    kept, lost = (Path("crops", entry["crop"]) for entry in (one, other))
+    assert Image.open(kept).size == (112, 112) and b"secret" not in kept.read_bytes()
+    made, _ = kept.stat().st_mtime_ns, lost.unlink()
+    run("crop", "-", "--style", "arcface", "-o", "crops", stdin=found)
+    assert (kept.stat().st_mtime_ns, Path("crops/index.jsonl").read_text(), len(os.listdir("crops"))) == (
+        made,
+        index,
+        3,
+    )
+
+
+def test_an_own_scheme_is_aligned_to_its_mean_shape(astronaut, face):
+    scheme = replace(facelm.Scheme.unknown(5), mean=tuple(SCHEME.mean[point] for point in (36, 45, 30, 48, 54)))
+    shape = shape_of(face)[[36, 45, 30, 48, 54]]
+    upright = facelm.crop_face(astronaut, plain_face(shape), scheme=scheme, size=64)
+    turned = facelm.crop_face(np.rot90(astronaut), plain_face(511j - 1j * shape), scheme=scheme, size=64)
+    assert abs(upright - turned.astype(int)).mean() < 1
+    with pytest.raises(facelm.FacelmError, match="--style box"):
+        facelm.crop_face(astronaut, plain_face(shape), "arcface", scheme=scheme)
