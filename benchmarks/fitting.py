@@ -31,7 +31,7 @@ class Fitted(NamedTuple):
         return abs(np.array([shape_of(face) for face in self.faces]) - self.truth) / face_size(self.truth)[:, None]
 
     def honesty(self) -> tuple[float, float, float]:
-        """The mean confidence, the share of points that are right, and the least confident tenth's error over the rest's."""
+        """Mean confidence, the share of points that are right, and the least confident tenth's error over the rest's."""
         known = ~np.isnan(self.truth)
         errors, confidence = self.errors[known], np.array([face.confidence for face in self.faces])[known]
         doubtful, others = np.split(errors[confidence.argsort(kind="stable")], [len(errors) // 10])
@@ -67,7 +67,7 @@ def confidence(bench: Bench) -> Rows:
 
 
 def turned_heads(bench: Bench) -> Rows:
-    """MERL-RAV's test faces, from a central box, in percent of face size. Voting with its refiner is the first release's fit."""
+    """MERL-RAV's test faces, from a central box, in percent of face size. Voting is followed by its refiner."""
     attributes = {row["image"]: row for row in rows_of(bench.data / "merl_rav/test_attributes.csv")}
     own = [attributes[row["image"]] for row in rows_of(bench.data / "merl_rav/test/labels.csv")]
     views = np.array([row["view"] for row in own])

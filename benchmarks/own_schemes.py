@@ -1,4 +1,4 @@
-"""`facelm train` at its defaults, beside dlib's predictor trained on the same photos and given each whole, as ml-morph does."""
+"""`facelm train` at its defaults, beside dlib's predictor, which gets each photo whole, as in ml-morph."""
 
 import os
 import time
@@ -51,7 +51,8 @@ def five_points(bench: Bench) -> Rows:
         stated, right, _ = fitted.honesty()
         yield (
             name,
-            f"error {100 * fitted.errors.mean():.2f}; confidence {stated:.2f}, {right:.2f} right; {_on_scenery(bench, localizer)}",
+            f"error {100 * fitted.errors.mean():.2f}; confidence {stated:.2f}, {right:.2f} right; "
+            f"{_on_scenery(bench, localizer)}",
         )
 
 
@@ -74,7 +75,8 @@ def _beside_dlib(bench: Bench, name: str, training: Sequence[Annotation], test: 
         ranks = rank_correlation(-np.array([face.score for face in found.faces]), errors)
         yield (
             run,
-            f"one result in {sum(len(faces) == 1 for faces in results)} of {len(test)}; error {errors.mean():.2f}; rank correlation {ranks}",
+            f"one result in {sum(len(faces) == 1 for faces in results)} of {len(test)}; "
+            f"error {errors.mean():.2f}; rank correlation {ranks}",
         )
         yield "", f"confidence {stated:.3f}, {right:.3f} right; {_on_scenery(bench, localizer)}"
         if name == "wings":
@@ -107,7 +109,8 @@ def _moved(localizer: facelm.Localizer, labels: Sequence[Annotation]) -> Iterato
                     (abs(shape_of(face) - truth).mean() < 0.02 * face_size(truth), face.score)
                 )
     for name, own in outcomes.items():
-        yield f"{name} {sum(right for right, _ in own)} right, {sum(not right and score > 0.5 for right, score in own)} wrong but sure"
+        sure = sum(not right and score > 0.5 for right, score in own)
+        yield f"{name} {sum(right for right, _ in own)} right, {sure} wrong but sure"
 
 
 def _dlib_errors(training: Sequence[Annotation], test: Sequence[Annotation]) -> Iterator[float]:

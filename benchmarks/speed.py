@@ -1,4 +1,4 @@
-"""Speed beside the peers, through the Python API and through the command, on one core. Each side gets its best of two runs."""
+"""Speed beside the peers, by the Python API and by the command, on one core. Each side gets its best of two runs."""
 
 import sys
 import tempfile
@@ -44,15 +44,15 @@ def faces(bench: Bench) -> Rows:
             ("a portrait", cv2.resize(portrait, (1024, 768))),
             ("a crowd", np.tile(portrait, (6, 8, 1))),
         ):
-            count = len(localizers["bundled model"](photo))
+            count, taken = len(localizers["bundled model"](photo)), seconds(partial(localizers["bundled model"], photo))
             yield (
                 f"{name} of 1024×768, detection included",
-                f"{1000 * seconds(partial(localizers['bundled model'], photo)) / count:.1f} ms for each of {count} faces",
+                f"{1000 * taken / count:.1f} ms for each of {count} faces",
             )
 
 
 def photos(bench: Bench) -> Rows:
-    """From a JPEG file to every face's landmarks, and the share found of the labelled faces. Large photos are enlarged AFW photos."""
+    """From a JPEG file to every face's landmarks, and the labelled faces found. Large photos are enlarged AFW ones."""
     labelled: dict[bytes, list[Array]] = {}
     for label in load_datasets([bench.folder("AFW")]).annotations:
         with open(label.image, "rb") as file:

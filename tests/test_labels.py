@@ -34,7 +34,8 @@ SHAPE = to_complex(list(FIVE.values()))
 def photo(here):
     Image.new("L", (200, 150)).save("a.png")
     Path("five.toml").write_text(
-        f'name = "five"\npoints = {json.dumps(list(FIVE))}\nmirror = [[0, 1], [3, 4]]\neye_corners = [0, 1]\noutlines = [[0, 1]]'
+        f'name = "five"\npoints = {json.dumps(list(FIVE))}\n'
+        'mirror = [[0, 1], [3, 4]]\neye_corners = [0, 1]\noutlines = [[0, 1]]'
     )
 
 
@@ -148,18 +149,9 @@ def test_exports_of_a_turned_photo_fit_their_readers_and_read_back(here, photos,
 @pytest.mark.parametrize("output", ["labels", "a.xml", "a.json", "a.tps", "a.csv"])
 def test_moving_a_point_makes_a_face_a_persons(here, results, output):
     facelm.export(results, output)
-    first = next(facelm.read_results(results)).faces[0].points[0, 0]
-    path = Path(output, "00.pts") if output == "labels" else Path(output)
-    old = {"labels": f"{round(first + 1, 2)} ", "a.xml": f'x="{round(first)}"', "a.tps": f"{first:.5f} "}.get(
-        output, f"{first},"
-    )
-    text = path.read_text()
-    at = (
-        text.rindex(old, 0, text.index(old, text.find('keypoints":[')) + len(old))
-        if output == "a.json"
-        else text.index(old, text.index(",0,") + 40 if output == "a.csv" else 0)
-    )
-    path.write_text(text[:at] + old.replace(old.strip('x=", '), "1") + text[at + len(old) :])
+    path, x = Path(output, "00.pts") if output == "labels" else Path(output), next(facelm.read_results(results)).faces[0].points[30, 0]
+    written = {"labels": f"{round(x + 1, 2)} ", "a.xml": f'"30" x="{round(x)}"', "a.tps": f"{x:.5f} "}.get(output, f"{x},")
+    path.write_text(path.read_text().replace(written, '"30" x="99"' if output == "a.xml" else "99" + written[-1], 1))
     assert [label.origin for label in load_datasets([output]).annotations] == ["corrected"] + ["model"] * 5
     (score,) = facelm.evaluate(results, output)
     assert (len(score.errors), score.extra_faces) == (1, 0)
@@ -227,8 +219,8 @@ def test_tps_as_tpsdig_writes_it_survives_a_round_trip(photo):
     assert np.array_equal(face.points, [(10.5, 130), (np.nan, np.nan), (30, 110), (90.25, 50)], equal_nan=True)
     facelm.export("a.jsonl", "b.tps")
     assert Path("b.tps").read_text().splitlines() == [
-        "LM=4", "10.50000 20.00000", "-1.00000 -1.00000", "30.00000 40.00000", "90.25000 100.00000", "CURVES=1", "POINTS=2",
-        "1.5 2", "3 4", r"IMAGE=C:\Users\me\A.PNG", "ID=17", "SCALE=0.0125", "COMMENT=left wing; torn",
+        "LM=4", "10.50000 20.00000", "-1.00000 -1.00000", "30.00000 40.00000", "90.25000 100.00000", "CURVES=1",
+        "POINTS=2", "1.5 2", "3 4", r"IMAGE=C:\Users\me\A.PNG", "ID=17", "SCALE=0.0125", "COMMENT=left wing; torn",
     ]  # fmt: skip
     run("draw", "a.tps", "--numbers", "-o", "drawn.png")
     assert np.asarray(Image.open("drawn.png"))[110, 30].any()

@@ -54,7 +54,7 @@ class Server:
             for process in family:
                 process.kill()
             psutil.wait_procs(family)
-        self.process.communicate()
+        self.process.stdout.close()
 
 
 @pytest.fixture
@@ -110,8 +110,9 @@ class Page:
 
     def colour_at(self, place):
         spot = f"...view.toCanvas({list(place)}).map((value) => value * devicePixelRatio)"
+        pixel = f"view.canvas.getContext('2d').getImageData({spot}, 1, 1)"
         return self.state(
-            f"(view.paint({{...view.scene(), hidden: true}}), [...view.canvas.getContext('2d').getImageData({spot}, 1, 1).data])"
+            f"(view.paint({{...view.scene(), hidden: true}}), [...{pixel}.data])"
         )[:3]
 
 

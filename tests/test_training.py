@@ -140,7 +140,8 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     training, config = write_faces(tmp_path / "faces", astronaut, points, 12, 0), tmp_path / "tiny.toml"
     config.write_text(
         small.read_text()
-        + "[network]\nsamples = 2000\nbatch = 8\nsightings = 1\nrate = 0.008\n[network_detector]\nsamples = 1200\nbatch = 8\nrate = 0.008\n"
+        + "[network]\nsamples = 2000\nbatch = 8\nsightings = 1\nrate = 0.008\n"
+        "[network_detector]\nsamples = 1200\nbatch = 8\nrate = 0.008\n"
     )
     words = ["train", training, "--network", "--trunk", "none", "--config", config, "-o", model := tmp_path / "model"]
     with subprocess.Popen([FACELM, *map(str, words)], stderr=subprocess.DEVNULL) as process:
@@ -151,5 +152,5 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     x0, y0, x1, y1 = *points.min(0), *points.max(0)
     (found,) = facelm.Localizer(model)(astronaut, [(x0 + 6, y0 - 5, x1 + 6, y1 - 5)])
     assert abs(shape_of(found) - to_complex(points)).mean() < 3
-    script = f"import facelm, sys; facelm.Localizer({str(model)!r})({str(training / '00.jpg')!r}); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    script = "import facelm, sys; facelm.Localizer(sys.argv[1])(sys.argv[2]); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, model, training / "00.jpg"], check=True)

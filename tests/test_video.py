@@ -107,6 +107,7 @@ def test_a_track_outlasts_a_short_occlusion_but_no_absence_or_cut(stage):
     there, gone, elsewhere = stage(100 + 40j), stage(), stage(100 + 40j, scenery=data.coffee)
     found = tracks_of([there] * 4 + [gone] * 8 + [there] * 4 + [gone] * 30 + [there] * 8 + [elsewhere] * 2)
     assert [list(found[number]) for number in (3, 8, 12, 30, 50, 53, 54)] == [[0], [], [0], [], [1], [1], [2]]
+    assert [list(found) for found in tracks_of([there, there, 0 * there, there])] == [[0], [0], [], [1]]
 
 
 @pytest.mark.parametrize("suffix", CODECS)

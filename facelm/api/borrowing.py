@@ -40,7 +40,7 @@ def borrowed_detector(faces: FaceSet) -> tuple[artifacts.Header, Any] | None:
 def borrowed_network(
     faces: FaceSet, unseen: FaceSet, own: Mapping[str, Any], config: Config
 ) -> tuple[artifacts.Header, LandmarkNetwork] | None:
-    """The bundled network, with its points mapped to the scheme's. None if the `own` stages fit those plainly better."""
+    """The bundled network, with its points mapped to the scheme's. None if the `own` stages fit plainly better."""
     header, network = artifacts.load(BUNDLED / "network.h5")
     if not (found := _on_faces(faces.with_mirrors())):
         return None

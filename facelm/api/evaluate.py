@@ -31,7 +31,7 @@ def evaluate(
     plot: PathLike | None = None,
     overwrite: bool = False,
 ) -> list[Score]:
-    """Score each result or label file against the labelled datasets, and plot their cumulative error curves if asked."""
+    """Score each result or label file against the labelled datasets, and plot their error curves if asked."""
     if plot:
         from facelm.evaluation.plots import curves_figure, plot_format, render
 

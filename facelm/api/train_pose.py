@@ -25,7 +25,7 @@ _FEWEST_FACES, _MOST_FACES = 20, 1500
 def train_pose(
     angles: PathLike, output: PathLike, *, model: Paths = (), config: ConfigLike = None, overwrite: bool = False
 ) -> None:
-    """Learn head pose from a `model`'s points. `angles` is CSV with the columns image, x0, y0, x1, y1, yaw, pitch, roll."""
+    """Learn head pose from a `model`'s points. `angles` is CSV with image, x0, y0, x1, y1, yaw, pitch, roll."""
     artifacts.check_replaceable(output, ["pose"], [angles], overwrite)
     settings, rows = as_config(config), read_posed_boxes(angles)
     if len(rows) < _FEWEST_FACES:

@@ -90,8 +90,8 @@ def face_frame(shapes: Array, mean: Array) -> Frame:
     turn = twist / abs(twist)
     size = np.sqrt(np.vecdot(centred, centred).real / np.vecdot(reference, reference).real)[..., None]
     upright = shapes * turn.conj()
-    x, y = upright.real, upright.imag
-    middle = (x.min(-1) + x.max(-1) + 1j * (y.min(-1) + y.max(-1))) / 2
+    x, y, least, most = upright.real, upright.imag, np.minimum.reduce, np.maximum.reduce
+    middle = (least(x, -1) + most(x, -1) + 1j * (least(y, -1) + most(y, -1))) / 2
     return Frame(middle[..., None] * turn, np.maximum(size, 1e-3) * turn)
 
 

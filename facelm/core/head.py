@@ -1,6 +1,7 @@
 """A scheme's mean face seen from every side: head turn, unlabelled points and hidden points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -59,4 +60,10 @@ class Head:
         return np.where(missing, frame.to_image(guess), shape)
 
     def visible(self, shape: Array) -> Array:
-        return ~self.hidden[self.fit(shape)[0]]
+        """For a complete shape, whose best view is the one that it correlates with most."""
+        return ~self.hidden[abs(self._unit_views @ (shape - shape.sum() / len(shape))).argmax()]
+
+    @cached_property
+    def _unit_views(self) -> Array:
+        centred = self.views - self.views.mean(1, keepdims=True)
+        return centred.conj() / np.linalg.norm(centred, axis=1, keepdims=True)

@@ -16,7 +16,7 @@ from facelm.io.files import file_fingerprint
 Problem = Literal["swapped", "mirrored", "outside", "duplicate", "outlier"]
 _ORDER: tuple[Problem, ...] = ("swapped", "mirrored", "duplicate", "outlier", "outside")
 _FEWEST_FACES, _MOST_FACES = 5, 2000
-_MOST_MODES, _TRUSTED_SHARE = 24, 0.85
+_MOST_MODES, _TRUSTED_SHARE, _DISTRUSTED = 24, 0.85, 25
 # In units of the usual squared distance: from where a shape is examined, and where it is an outlier.
 _SUSPECT, _OUTLIER = 2.0, 12.0
 _MENDED = 0.4  # What a change must leave of that distance, to be taken for its cause.
@@ -40,12 +40,13 @@ class _Variation:
     """Probabilistic PCA of the shapes, without those that fit it worst."""
 
     def __init__(self, shapes: Array) -> None:
-        self._mean, trusted = procrustes_mean(shapes), np.ones(len(shapes), bool)
+        self._mean = _typical(shapes)
         self._axes, self._shrinkage = np.zeros((0, 2 * shapes.shape[1])), np.zeros(0)
         for _ in range(4):
             # The first round has no modes, so that mistakes cannot become one.
             distances = self.distances(shapes)
-            trusted = distances <= np.quantile(distances, _TRUSTED_SHARE) * (1 + bool(len(self._axes)))
+            usual = np.quantile(distances, _TRUSTED_SHARE) * (1 + bool(len(self._axes)))
+            trusted = distances <= min(usual, _DISTRUSTED * np.median(distances))
             self._mean = procrustes_mean(shapes[trusted]) if not np.isnan(shapes[trusted]).all(0).any() else self._mean
             _, spreads, axes = np.linalg.svd(
                 self._departures(shapes[trusted]) / trusted.sum() ** 0.5, full_matrices=False
@@ -68,6 +69,17 @@ class _Variation:
         # The scale of least squares collapses for a shape that resembles the mean little.
         axis = np.maximum(abs(fit.axis), 0.5 * face_size(shapes)[:, None]) * np.exp(1j * np.angle(fit.axis))
         return np.ascontiguousarray(np.nan_to_num((shapes - fit.centre) / axis - self._mean)).view(float)
+
+
+def _typical(shapes: Array) -> Array:
+    """The shape that is nearest to the others, of size 1. A single mirrored one can ruin their mean."""
+    whole = shapes[~np.isnan(shapes).any(1)][:60]
+    if not len(whole):
+        return procrustes_mean(shapes)
+    centred = whole - whole.mean(1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
+    typical = centred[np.median(abs(centred @ centred.conj().T), axis=1).argmax()]
+    return typical / face_size(typical)
 
 
 def find_problems(faces: Sequence[Annotation], scheme: Scheme, sizes: dict[str, tuple[int, int]]) -> list[Finding]:
@@ -120,7 +132,7 @@ def _explanation(
         row[[one, other]] = row[[other, one]]
     changed[-1] = shape.conj()
     distances = model.distances(changed) / model.usual
-    if distances[best := int(distances.argmin())] < min(_MENDED * distance, _OUTLIER):
+    if distances[best := int(distances.argmin())] < min(_MENDED * distance, max(_OUTLIER, distance / 30)):
         if best == len(pairs):
             return "mirrored", [], "the points are in mirrored order, or this is a mirror image of the others"
         return "swapped", sorted(pairs[best]), f"points {_named(scheme, sorted(pairs[best]))} seem to be swapped"

@@ -50,19 +50,16 @@ def format_training(score: Score | None) -> str:
     if len(score.best_errors):
         lines.append(f"Each photo's best-scored result has a mean error of {score.best_errors.mean():.2f}%.")
     lines.append(
-        f"On {score.photos} photos held out, {figures['missed']} were missed and {score.extra_faces} results were extra."
+        f"On {score.photos} photos, {figures['missed']} were missed and {score.extra_faces} results were extra."
     )
     errors = {name: error for name, error in score.point_errors.items() if error is not None}
     worst = max(errors, key=errors.__getitem__, default="")
-    advice = {
-        "Some were missed or misfitted: label more photos like those, and run `facelm check`.": figures["failure_rate"]
-        > 0.1,
-        "Extra results may be faces without labels. If not, add --backgrounds, or use --max-faces.": score.extra_faces
-        > 0.1 * score.photos,
-        f"Landmark {printable(worst)} is far less precise than the others: see whether it is labelled alike throughout.": bool(
-            errors
-        )
-        and errors[worst] > 3 * statistics.median(errors.values()),
-        "So few photos give only a rough figure. With 100 labelled photos, 10 are held out.": score.photos < 5,
-    }
-    return "\n".join([*lines, *(text for text, applies in advice.items() if applies)])
+    if figures["failure_rate"] > 0.1:
+        lines.append("Some were missed or misfitted: label more photos like those, and run `facelm check`.")
+    if score.extra_faces > 0.1 * score.photos:
+        lines.append("Extra results may be faces without labels. If not, add --backgrounds, or use --max-faces.")
+    if errors and errors[worst] > 3 * statistics.median(errors.values()):
+        lines.append(f"Landmark {printable(worst)} is far less precise than most: is it labelled alike throughout?")
+    if score.photos < 5:
+        lines.append("So few photos give only a rough figure. With 100 labelled photos, 10 are held out.")
+    return "\n".join(lines)

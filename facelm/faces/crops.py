@@ -51,16 +51,15 @@ def check_style(scheme: Scheme, style: str) -> None:
 
 
 def cut_crop(picture: Picture, grid: Frame, size: int, style: Style) -> Array:
-    """RGB (size, size, 3). Beyond the photo it is black for arcface and a mirror image for ffhq, as in those projects."""
+    """RGB (size, size, 3). Beyond the photo it is black for arcface and mirrored for ffhq, as in those projects."""
     border = {"arcface": cv2.BORDER_CONSTANT, "ffhq": cv2.BORDER_REFLECT_101, "box": cv2.BORDER_REPLICATE}[style]
     if abs(grid.axis) <= 1:
         return picture.crop(grid, size, size, border=border, interpolation=cv2.INTER_CUBIC)
-    # Averaging samples that are no farther apart than the photo's pixels leaves nothing to alias.
-    samples = _SAMPLES
-    fine = grid.then(Frame((1 / samples - 1) * (0.5 + 0.5j), 1 / samples))
-    return cv2.resize(
-        picture.crop(fine, samples * size, samples * size, border=border), (size, size), interpolation=cv2.INTER_AREA
-    )
+    # Averaging several samples for each pixel, under a smooth window, leaves nothing to alias.
+    fine = grid.then(Frame((1 / _SAMPLES - 1) * (0.5 + 0.5j), 1 / _SAMPLES))
+    samples = picture.crop(fine, _SAMPLES * size, _SAMPLES * size, border=border)
+    smoothed = cv2.GaussianBlur(samples, (7, 7), min(abs(grid.axis) - 0.9, 1.1))
+    return cv2.resize(smoothed, (size, size), interpolation=cv2.INTER_AREA)
 
 
 def _eyes(shape: Array, scheme: Scheme) -> Array:

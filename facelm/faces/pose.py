@@ -7,6 +7,7 @@ the photo had been turned upright, and the quarter turns are added to its roll.
 import cmath
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from facelm.core.geometry import Array, Frame
 from facelm.core.schemes import Scheme
 
 Angles = tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
+_MODES, _ROUNDS = 40, 4
+_KERNEL_WIDTH, _RIDGE = 2.0, 0.003  # The width is in units of the shapes' spread. Both are from cross-validation.
 _UPRIGHT_WITHIN = math.radians(60)
 
 
@@ -24,13 +27,16 @@ class PoseModel:
     centres: Array  # (N, D) The training shapes, as inputs.
     weights: Array  # (N, 3)
     projection: Array  # (2 L, D) From a shape to inputs.
-    linear: Array  # (D + 1, 3)
+
+    @cached_property
+    def squares(self) -> Array:
+        return np.square(self.centres).sum(1)
 
 
 def learned_pose(shape: Array, frame: Frame, model: PoseModel) -> Angles:
-    inputs = (frame.to_face(shape).view(float) @ model.projection).astype(np.float32)
-    kernel = np.exp(-np.sqrt(np.square(model.centres - inputs).sum(1)))
-    return _turned(matrix(*(kernel @ model.weights + inputs @ model.linear[:-1] + model.linear[-1]).tolist()), frame)
+    inputs = frame.to_face(shape).view(float) @ model.projection
+    kernel = np.exp(2 * (model.centres @ inputs) - model.squares - inputs @ inputs)
+    return _turned(matrix(*(kernel @ model.weights).tolist()), frame)
 
 
 def fitted_pose(shape: Array, frame: Frame, scheme: Scheme) -> Angles:
@@ -42,20 +48,20 @@ def fitted_pose(shape: Array, frame: Frame, scheme: Scheme) -> Angles:
     return _turned(np.vstack([left @ right, np.cross(*(left @ right))]), frame)
 
 
-def fit_pose_model(shapes: Array, frames: Frame, angles: Array, width: float = 12.0, ridge: float = 0.1) -> PoseModel:
+def fit_pose_model(shapes: Array, frames: Frame, angles: Array) -> PoseModel:
     """From shapes (N, L), their frames (N, 1) and their angles (N, 3)."""
     upright = np.ascontiguousarray(frames.to_face(shapes)).view(float)
     rolls = np.angle(frames.axis[:, 0])
     targets = np.array([_angles(_about_z(-roll) @ matrix(*own)) for own, roll in zip(angles.tolist(), rolls)])
-    _, spreads, axes = np.linalg.svd((upright - upright.mean(0)) / np.sqrt(len(upright)), full_matrices=False)
-    # Half-whitened, or the turn of the head would drown everything else.
-    projection = axes[:40].T * spreads[:40] ** -0.5 / np.sqrt(spreads[:40].sum()) / width
-    inputs = upright @ projection
-    design = np.c_[inputs, np.ones(len(inputs))]
-    linear = np.linalg.solve(design.T @ design + np.diag([1e-3] * inputs.shape[1] + [0]), design.T @ targets)
-    kernel = np.exp(-np.linalg.norm(inputs[:, None] - inputs, axis=2))
-    weights = np.linalg.solve(kernel + ridge * np.eye(len(kernel)), targets - design @ linear)
-    return PoseModel(inputs.astype(np.float32), weights, projection, linear)
+    axes = np.linalg.svd(upright - upright.mean(0), full_matrices=False)[2][:_MODES].T
+    projection = axes / (_KERNEL_WIDTH * np.sqrt((upright @ axes).var(0).sum()))
+    inputs, trust = upright @ projection, np.ones(len(upright))
+    kernel = np.exp(-(np.linalg.norm(inputs[:, None] - inputs, axis=2) ** 2))
+    for _ in range(_ROUNDS):  # Weighting by the last round's errors lets wrong labels go.
+        weights = np.linalg.solve(kernel + np.diag(_RIDGE / trust), targets)
+        errors = np.linalg.norm(kernel @ weights - targets, axis=1) + 1e-9
+        trust = np.minimum(1, np.median(errors) / errors)
+    return PoseModel(inputs, weights, projection)
 
 
 def matrix(yaw: float, pitch: float, roll: float) -> Array:

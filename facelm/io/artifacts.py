@@ -143,7 +143,7 @@ def opening(path: PathLike, *kinds: str) -> Iterator[tuple[Header, h5py.File]]:
 
 
 def _reading(path: PathLike) -> h5py.File:
-    """HDF5 refuses a file that this process has open with other locking, as the caller may, or that another has locked."""
+    """HDF5 refuses a file that the caller has open with other locking, so both kinds are tried."""
     try:
         return h5py.File(path, "r", locking=False)
     except OSError:

@@ -77,8 +77,9 @@ def load_datasets(
     for part, scheme in zip(parts, found):
         if not (scheme.has_points_of(target) or _destination(scheme, by_name).has_points_of(target)):
             raise FacelmError(
-                f"{part.path}: its {len(scheme)} points ({scheme.name}) have no declared places among the {len(target)} "
-                f"of {paths[0]} ({target.name}); give --scheme a file with their names, or with a [places] table"
+                f"{part.path}: its {len(scheme)} points ({scheme.name}) have no declared places among the "
+                f"{len(target)} of {paths[0]} ({target.name}); give --scheme a file with "
+                "their names, or with a [places] table"
             )
     own = [face for part, scheme in zip(parts, found) if scheme.has_points_of(target) for face in part.faces]
     target = with_mean(target, own) if not target.mean and own and convert else target

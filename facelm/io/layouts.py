@@ -81,7 +81,7 @@ LAYOUTS = {
     ),
     "habits": _group("methods.detect.habits:Habits", count="i", frames="c16 *,2", sizes="f8 2"),
     "pose": _group(
-        "faces.pose:PoseModel", centres="f4 N,D", weights="f8 N,3", projection="f8 *,D", linear="f8 *,3",
+        "faces.pose:PoseModel", centres="f8 N,D", weights="f8 N,3", projection="f8 *,D",
     ),
 }  # fmt: skip
 

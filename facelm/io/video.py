@@ -37,7 +37,7 @@ def read_frames(path: PathLike) -> Generator[VideoFrame, None, None]:
     check_regular(path)
     number, start = 0, None
     try:
-        with open(path, "rb") as file, av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container:
+        with open(path, "rb") as file, av.open(file, "r", options=_OPTIONS) as container:
             if not container.streams.video:
                 raise FacelmError(f"{path}: holds no video")
             stream = container.streams.video[0]

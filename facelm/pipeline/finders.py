@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from facelm.core.geometry import Frame
+from facelm.core.geometry import Frame, face_size
 from facelm.core.picture import Picture
 from facelm.core.records import Estimate, Region
 from facelm.methods.detect.candidates import Candidates
@@ -70,9 +70,11 @@ class NetworkFinder(Finder):
     colour = True
     # Logistic weights, fitted on held-out scenes: for the detector's logit alone; and for those odds with an opinion.
     _PER_LOGIT, _OFFSET = 1.9, -2.8
-    _PER_ODDS, _PER_OPINION, _JOINT_OFFSET = 0.75, 0.77, 1.4
-    _OPINIONS = (-4.5, 8.0)
-    _ASKED_FROM = 3.0  # An opinion is worth its time for detections this far below the odds that are wanted.
+    _PER_ODDS, _PER_OPINION, _JOINT_OFFSET = 0.78, 0.67, 2.1
+    # Only a small face has an excuse for looking doubtful, and few faces are upside down.
+    _PER_LOG_SIZE, _SIZES, _PER_TILT = -0.51, (24, 400), -1.55
+    _OPINIONS = (-5.5, 9.0)
+    _ASKED_FROM = 2.8  # An opinion is worth its time for detections this far below the odds that are wanted.
 
     def __init__(self, content: Any, setup: Setup) -> None:
         super().__init__(content, setup)
@@ -91,12 +93,18 @@ class NetworkFinder(Finder):
         return [Region(frame, None, chance) for frame, chance in zip(found.frames(), chances.tolist())]
 
     def presence(self, region: Region, estimate: Estimate, fit: float) -> float:
+        if face_size(estimate.shape) < _SIZE_SLACK * (self.setup.config.detection.min_face or 0):
+            return 0.0
         if estimate.face_odds is None or "network" not in self.setup.stages:
             return region.chance
-        opinion = min(max(estimate.face_odds, self._OPINIONS[0]), self._OPINIONS[1])
-        return 1 / (
-            1 + math.exp(-self._PER_ODDS * _log_odds(region.chance) - self._PER_OPINION * opinion - self._JOINT_OFFSET)
-        )
+        axis, opinion = region.frame.axis if region.frame else 1, estimate.face_odds
+        if opinion < 0 and abs(axis) > 2 * self._SIZES[0]:
+            opinion *= 2
+        opinion = min(max(opinion, self._OPINIONS[0]), self._OPINIONS[1])
+        odds = self._PER_ODDS * _log_odds(region.chance) + self._PER_OPINION * opinion + self._JOINT_OFFSET
+        odds += self._PER_LOG_SIZE * math.log(min(abs(axis), self._SIZES[1]) / self._SIZES[0])
+        odds += self._PER_TILT * (1 - axis.real / abs(axis))
+        return 1 / (1 + math.exp(-odds))
 
 
 class SpecimenFinder(Finder):

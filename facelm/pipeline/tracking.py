@@ -9,7 +9,7 @@ import numpy as np
 
 from facelm.core.errors import FacelmError
 from facelm.core.geometry import Array, Frame, frame_of, inside
-from facelm.core.picture import Picture
+from facelm.core.picture import Picture, centred_grid
 from facelm.core.records import Estimate, Face, Region
 from facelm.io.files import PathLike, Paths
 from facelm.io.photos import Photo, open_picture
@@ -30,10 +30,12 @@ _LEAST_ODDS, _SURE_ODDS, _LEAST_SCORE = -1.5, 2.0, 0.4
 _NOISE, _LEAST_FOLLOWING = 0.007, 0.1
 _NEIGHBOURHOOD = 0.07
 _THUMBNAIL = (32, 18)
-_CUT_CORRELATION, _CUT_LEVELS = 0.6, 8
+_CUT_CORRELATION, _CUT_LEVELS = 0.6, 6
+# After a cut within one setting, a sure face may stand where another stood a moment ago, and look nothing like it.
+_GLIMPSE_PIXELS, _MOMENT = 20, 0.1
 
 
-@dataclass
+@dataclass(eq=False)
 class _Track:
     number: int
     shape: Array  # Smoothed, in pixels.
@@ -41,6 +43,7 @@ class _Track:
     seen: float  # When it was last fitted...
     confirmed: float  # ...and when it was last surely a face.
     velocity: complex = 0j  # Pixels a second.
+    glimpse: Array | None = None  # How it looked when it was last fitted, if it was surely a face then.
 
     def expected(self, time: float) -> Frame:
         return Frame(self.frame.centre + self.velocity * (time - self.seen), self.frame.axis)
@@ -54,6 +57,7 @@ class Following:
         self._tracks: list[_Track] = []
         self._time = self._searched = -math.inf
         self._thumbnail: Array | None = None
+        self._changes = (math.inf, 0.0)  # Of the picture, in levels: before the last frame, and since.
         nearness = np.exp(-0.5 * (abs(chain.mean[:, None] - chain.mean) / _NEIGHBOURHOOD) ** 2)
         self._neighbours = nearness / nearness.sum(1, keepdims=True)
 
@@ -63,7 +67,11 @@ class Following:
         pause, previous, self._time = time - self._time, self._time, time
         self._tracks = [track for track in self._tracks if self._may_return(track, picture, previous)]
         fits = self._follow(picture)
-        any_lost = any(track.seen == previous and track.number not in fits for track in self._tracks)
+        replaced = [track for track in self._tracks if track.number in fits and self._is_replaced(picture, track, fits[track.number])]
+        for track in replaced:
+            self._tracks.remove(track)
+            del fits[track.number]
+        any_lost = replaced or any(track.seen == previous and track.number not in fits for track in self._tracks)
         # It is due if waiting one more frame would be too late.
         if any_lost or time + pause > self._searched + _SEARCH_EVERY + 1e-6:
             self._search(picture, fits)
@@ -71,15 +79,32 @@ class Following:
         return tuple(sorted(faces, key=lambda face: -face.score)[: self._chain.config.detection.max_faces])
 
     def _is_cut(self, picture: Picture) -> bool:
-        """Whether the picture has changed in a way that no shift of the camera or of the exposure explains."""
+        """Whether most of the picture has changed in a way that no shift of the camera or of the exposure explains."""
         pixels, earlier = picture.level(1).pixels, self._thumbnail
         samples = cv2.resize(pixels, tuple(4 * side for side in _THUMBNAIL), interpolation=cv2.INTER_NEAREST)
         self._thumbnail = cv2.resize(samples, _THUMBNAIL, interpolation=cv2.INTER_AREA)
-        if earlier is None or cv2.absdiff(earlier, self._thumbnail).mean() < _CUT_LEVELS:
+        if earlier is None:
             return False
+        change = cv2.absdiff(earlier, self._thumbnail)
+        self._changes = self._changes[1], float(change.mean())
+        if np.median(change) < _CUT_LEVELS:
+            return False
+        if min(earlier.std((0, 1)).max(), self._thumbnail.std((0, 1)).max()) < 1:  # A blank frame correlates with any.
+            return True
         return bool(
             cv2.matchTemplate(earlier, self._thumbnail[2:-2, 3:-3], cv2.TM_CCOEFF_NORMED).max() < _CUT_CORRELATION
         )
+
+    def _is_replaced(self, picture: Picture, track: _Track, fit: Fit) -> bool:
+        earlier, track.glimpse = track.glimpse, None
+        if (fit.estimate.face_odds or 0) > _SURE_ODDS and fit.score > 2 * _LEAST_SCORE:
+            side = 4 * _GLIMPSE_PIXELS
+            patch = picture.grey().crop(centred_grid(self._frame(fit), side, side), side, side)
+            track.glimpse = cv2.resize(patch, (_GLIMPSE_PIXELS,) * 2, interpolation=cv2.INTER_AREA)
+        is_sudden = self._changes[1] > 3 * self._changes[0] + 1 and self._time - track.seen <= _MOMENT
+        if earlier is None or track.glimpse is None or not is_sudden:
+            return False
+        return bool(cv2.matchTemplate(earlier, track.glimpse, cv2.TM_CCOEFF_NORMED).item() < _CUT_CORRELATION)
 
     def _may_return(self, track: _Track, picture: Picture, previous: float) -> bool:
         if track.seen == previous:
@@ -109,7 +134,8 @@ class Following:
             return score > _LEAST_SCORE
         if estimate.face_odds > _SURE_ODDS:
             track.confirmed = self._time
-        return estimate.face_odds > _LEAST_ODDS and self._time - track.confirmed < _LONGEST_UNCONFIRMED
+        is_plausible = estimate.face_odds > _LEAST_ODDS and score > _LEAST_SCORE / 2
+        return is_plausible and self._time - track.confirmed < _LONGEST_UNCONFIRMED
 
     def _search(self, picture: Picture, fits: dict[int, Fit]) -> None:
         self._searched, by_number = self._time, {track.number: track for track in self._tracks}

@@ -76,7 +76,7 @@ class Store(ExitStack):
         with ExitStack() as opened:
             opened.enter_context(locked(edits_of(output), output))
             self._file = opened.enter_context(
-                source.open("rb") if isinstance(source, Path) else tempfile.TemporaryFile()
+                source.open("rb") if isinstance(source, Path) else tempfile.TemporaryFile()  # noqa: SIM115
             )
             if not isinstance(source, Path):
                 self._file.writelines(map(encode_record, source))

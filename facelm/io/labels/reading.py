@@ -86,7 +86,8 @@ def _read(dataset: PathLike, root: PathLike | None) -> tuple[list[Annotation], S
         ], None
     if suffix not in _READERS and not result_format(path):
         raise FacelmError(
-            f"{dataset}: not a dataset; give a folder of .pts or .asf files, an .xml, .json, .csv or .tps file, or results"
+            f"{dataset}: not a dataset; give a folder of .pts or .asf files, "
+            "an .xml, .json, .csv or .tps file, or results"
         )
     locator, scheme = Locator(path, root, is_results(path)), None
     if is_results(path):

@@ -29,7 +29,8 @@ def read_results(path: PathLike, root: PathLike | None = None) -> Iterator[Recor
     count, moved = None, MovedPhotos(root) if root else None
     if path != "-" and edits_of(path).exists():
         raise FacelmError(
-            f"{path}: its latest corrections are not in it yet; end the review with Ctrl-C, after starting it again if it was killed"
+            f"{path}: its latest corrections are not in it yet; "
+            "end the review with Ctrl-C, after starting it again if it was killed"
         )
     for record in stored_records(path):
         for face in record.faces:

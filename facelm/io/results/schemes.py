@@ -1,4 +1,4 @@
-"""How text results say which scheme they are in: each record names it, and the first defines one that is not built in."""
+"""How text results say their scheme: each record names it, and the first defines one that is not built in."""
 
 from facelm.core.schemes import Scheme
 from facelm.io.toml import builtin_schemes

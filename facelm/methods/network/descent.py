@@ -56,14 +56,17 @@ def _orthogonal(matrix: Tensor) -> Tensor:
 
 def descend(
     model: nn.Module,
-    loss: Callable[[np.random.Generator], Tensor],
+    loss: Callable[[np.random.Generator, float], Tensor],
     steps: int,
     rate: float,
     seed: int,
     checkpoint: Checkpoint,
     assess: Callable[[], str],
 ) -> None:
-    """Train in place. `loss` draws a batch from its generator; `assess` describes the fit on what is held out."""
+    """Train in place. `assess` describes the fit on what is held out.
+
+    `loss` draws a batch from its generator, and is told what share of the run is done.
+    """
     torch.set_flush_denormal(True)
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     learned = [weights for weights in model.parameters() if weights.requires_grad]
@@ -85,7 +88,7 @@ def descend(
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = rate * min((step + 1) / min(_WARM_UP_STEPS, steps), 1 - step / steps)
             model.train().zero_grad()
-            loss(np.random.default_rng([seed, step])).backward()
+            loss(np.random.default_rng([seed, step]), step / steps).backward()
             for optimiser in optimisers:
                 optimiser.step()
             if time.monotonic() - saved > _SAVE_EVERY_SECONDS or step + 1 == steps:

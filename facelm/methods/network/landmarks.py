@@ -42,6 +42,8 @@ def localize(picture: Picture, frame: Frame, network: LandmarkNetwork) -> Estima
     for _ in range(_MOST_LOOKS):
         crop, grid = cut(picture, frame)
         (outputs,), (face_odds,) = network.graph(crop)
+        if not crop.any():  # It has never seen a crop of one level, which stretching makes black.
+            face_odds = 2 * _NO_FACE_BELOW
         x, y, log_errors, covered = outputs.astype(np.float64).T
         shape, earlier = grid.to_image(x + 1j * y), frame
         frame = frame_of(shape, network.mean)

@@ -81,7 +81,7 @@ def train_detector(
     torch.manual_seed(seed)
     module = DetectorModule(pretrained)
 
-    def loss(rng: np.random.Generator) -> Tensor:
+    def loss(rng: np.random.Generator, _: float) -> Tensor:
         samples, half = [studio.sample(rng) for _ in range(settings.batch)], settings.batch // 2
         outputs, targets = _run(module, samples[:half] + [_flipped(sample) for sample in samples[half:]])
         logits, (is_face, is_none, roll_weight) = outputs[..., 0], targets[..., :3].unbind(-1)
