@@ -31,7 +31,7 @@ class Fitted(NamedTuple):
         return abs(np.array([shape_of(face) for face in self.faces]) - self.truth) / face_size(self.truth)[:, None]
 
     def honesty(self) -> tuple[float, float, float]:
-        """Mean confidence, the share of points that are right, and the least confident tenth's error over the rest's."""
+        """Mean confidence, the share that is right, and the least confident tenth's error over the rest's."""
         known = ~np.isnan(self.truth)
         errors, confidence = self.errors[known], np.array([face.confidence for face in self.faces])[known]
         doubtful, others = np.split(errors[confidence.argsort(kind="stable")], [len(errors) // 10])

@@ -1,11 +1,15 @@
 """How time and memory grow: with workers, photos, records and exemplars."""
 
 import itertools
+import json
 import os
+import subprocess
+import time
 import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import cv2
 import numpy as np
@@ -116,6 +120,7 @@ def records(bench: Bench) -> Rows:
         if count == len(made):
             jobs["crop"] = ["crop", results, "--style", "arcface", "-o", out / "crops"]
             jobs["draw"] = ["draw", results, "-o", out / "drawn"]
+        yield f"review, {count} records", _review_times(results, out / "corrected.jsonl")
         for name, words in jobs.items():
             os.sync()  # Or this command would pay for the last one's writes.
             cost = run(FACELM, *words)
@@ -125,6 +130,31 @@ def records(bench: Bench) -> Rows:
             )
     shutil.rmtree(out)
     shutil.rmtree(truth)
+
+
+def _review_times(results: Path, output: Path) -> str:
+    """As the page would ask. Its own drawing is not included."""
+
+    def ask(path: str, body: object = None) -> bytes:
+        request = Request(address + path, body and json.dumps(body).encode(), {"Content-Type": "application/json"})  # type: ignore[arg-type]
+        with urlopen(request) as response:
+            return response.read()
+
+    start = time.perf_counter()
+    with subprocess.Popen([FACELM, "-q", "review", results, "-o", output, "--no-browser"], stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        address = server.stdout.readline().decode().strip()
+        ask("state")
+        queue = json.loads(ask("queue/unreviewed"))
+        ask(f"records/{queue[0]}/photo")
+        opening = time.perf_counter() - start
+        time.sleep(3)  # The model loads while a person looks at the first face.
+        showing = seconds(lambda: [ask(f"records/{number}{part}") for number in queue[1:11] for part in ("", "/photo")], 1) / 10
+        points = json.loads(ask(f"records/{queue[11]}"))["faces"][0]["points"]
+        pins = [[points[0][0] + 40, points[0][1]], *[[None, None]] * (len(points) - 1)]
+        refitting = seconds(partial(ask, f"records/{queue[11]}/refit", {"points": points, "pins": pins}), 1)
+        server.terminate()
+    return f"opens in {opening:.1f} s; a photo in {1000 * showing:.0f} ms; a refit in {1000 * refitting:.0f} ms"
 
 
 def memory(bench: Bench) -> Rows:

@@ -137,9 +137,7 @@ def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array],
     command = run(FACELM, "localize", *paths, repeats=2).seconds
     yield f"{name}: facelm", f"{figures}; by the command {command * each:.1f} ms"
     for count in upsamplings:
-        peer, figures = timed(
-            lambda path, count=count: [bounding_box(to_complex(own)).tolist() for own in dlib.photo(path, count)]
-        )  # type: ignore[misc]
+        peer, figures = timed(partial(_dlib_boxes, dlib, count))
         script = run(*DLIB_SCRIPT, count, *paths, repeats=2).seconds
         yield (
             f"{name}: dlib, upsampled {count} times",
@@ -153,6 +151,10 @@ def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array],
     )
     boxes = [[bounding_box(to_complex(mesh[:, :2])).tolist() for mesh in own] for own in best.meshes]
     yield f"{name}: MediaPipe", f"{(best.decoding + best.fitting) * each:.1f} ms, {_recall(boxes, truth)}"
+
+
+def _dlib_boxes(dlib: Dlib, upsamplings: int, path: str) -> list[list[float]]:
+    return [bounding_box(to_complex(own)).tolist() for own in dlib.photo(path, upsamplings)]
 
 
 def _recall(found: Sequence[Sequence[Sequence[float]]], truth: Sequence[Array]) -> str:

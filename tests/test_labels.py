@@ -35,7 +35,7 @@ def photo(here):
     Image.new("L", (200, 150)).save("a.png")
     Path("five.toml").write_text(
         f'name = "five"\npoints = {json.dumps(list(FIVE))}\n'
-        'mirror = [[0, 1], [3, 4]]\neye_corners = [0, 1]\noutlines = [[0, 1]]'
+        "mirror = [[0, 1], [3, 4]]\neye_corners = [0, 1]\noutlines = [[0, 1]]"
     )
 
 
@@ -149,8 +149,13 @@ def test_exports_of_a_turned_photo_fit_their_readers_and_read_back(here, photos,
 @pytest.mark.parametrize("output", ["labels", "a.xml", "a.json", "a.tps", "a.csv"])
 def test_moving_a_point_makes_a_face_a_persons(here, results, output):
     facelm.export(results, output)
-    path, x = Path(output, "00.pts") if output == "labels" else Path(output), next(facelm.read_results(results)).faces[0].points[30, 0]
-    written = {"labels": f"{round(x + 1, 2)} ", "a.xml": f'"30" x="{round(x)}"', "a.tps": f"{x:.5f} "}.get(output, f"{x},")
+    path, x = (
+        Path(output, "00.pts") if output == "labels" else Path(output),
+        next(facelm.read_results(results)).faces[0].points[30, 0],
+    )
+    written = {"labels": f"{round(x + 1, 2)} ", "a.xml": f'"30" x="{round(x)}"', "a.tps": f"{x:.5f} "}.get(
+        output, f"{x},"
+    )
     path.write_text(path.read_text().replace(written, '"30" x="99"' if output == "a.xml" else "99" + written[-1], 1))
     assert [label.origin for label in load_datasets([output]).annotations] == ["corrected"] + ["model"] * 5
     (score,) = facelm.evaluate(results, output)

@@ -111,9 +111,7 @@ class Page:
     def colour_at(self, place):
         spot = f"...view.toCanvas({list(place)}).map((value) => value * devicePixelRatio)"
         pixel = f"view.canvas.getContext('2d').getImageData({spot}, 1, 1)"
-        return self.state(
-            f"(view.paint({{...view.scene(), hidden: true}}), [...{pixel}.data])"
-        )[:3]
+        return self.state(f"(view.paint({{...view.scene(), hidden: true}}), [...{pixel}.data])")[:3]
 
 
 @pytest.fixture(scope="module")

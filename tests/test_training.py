@@ -139,8 +139,7 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     points = face.points[[36, 45, 30, 48, 54]]
     training, config = write_faces(tmp_path / "faces", astronaut, points, 12, 0), tmp_path / "tiny.toml"
     config.write_text(
-        small.read_text()
-        + "[network]\nsamples = 2000\nbatch = 8\nsightings = 1\nrate = 0.008\n"
+        small.read_text() + "[network]\nsamples = 2000\nbatch = 8\nsightings = 1\nrate = 0.008\n"
         "[network_detector]\nsamples = 1200\nbatch = 8\nrate = 0.008\n"
     )
     words = ["train", training, "--network", "--trunk", "none", "--config", config, "-o", model := tmp_path / "model"]

@@ -9,7 +9,7 @@ from facelm.core.records import Estimate
 
 # How far a fit usually lies from its box: the shift in face sizes, and the logarithm of its growth.
 _USUAL_SHIFT, _USUAL_GROWTH = 0.4, 0.7
-_PLAINLY_UPRIGHT = 5.0  # Log odds of a face that a network gives only where it has the roll right.
+_PLAINLY_UPRIGHT = 2.0  # Log odds of a face that a network gives only where it has the roll right.
 
 
 def best_attempt(
@@ -21,17 +21,21 @@ def best_attempt(
     usual_roll: float,
 ) -> Estimate:
     """The fit whose mean confidence, discounted for straying from its frame, is highest or is `enough`."""
-    if len(frames) == 1 and not retries:
-        return attempt(frames[0])
     fits: list[tuple[float, Estimate]] = []
     for degrees in (0, *retries):
         for frame in frames:
             estimate = attempt(frame.then(Frame(0, rotation(degrees))))
+            if len(frames) == 1 and not fits and (not retries or _is_upright(estimate)):
+                return estimate
             fits.append((estimate.confidence.mean() * _plausibility(estimate.shape, frame, mean, usual_roll), estimate))
         quality, best = max(fits, key=lambda fit: fit[0])
-        if quality >= enough or (best.face_odds or 0) > _PLAINLY_UPRIGHT:
+        if quality >= enough or _is_upright(best):
             break
     return best
+
+
+def _is_upright(estimate: Estimate) -> bool:
+    return (estimate.face_odds or 0) > _PLAINLY_UPRIGHT
 
 
 def _plausibility(shape: Array, frame: Frame, mean: Array, usual_roll: float) -> float:

@@ -67,7 +67,11 @@ class Following:
         pause, previous, self._time = time - self._time, self._time, time
         self._tracks = [track for track in self._tracks if self._may_return(track, picture, previous)]
         fits = self._follow(picture)
-        replaced = [track for track in self._tracks if track.number in fits and self._is_replaced(picture, track, fits[track.number])]
+        replaced = [
+            track
+            for track in self._tracks
+            if track.number in fits and self._is_replaced(picture, track, fits[track.number])
+        ]
         for track in replaced:
             self._tracks.remove(track)
             del fits[track.number]

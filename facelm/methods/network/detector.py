@@ -63,7 +63,12 @@ def _search(detector: NetworkDetector, pixels: Array, grid: Frame, least_logit: 
     pixels = cv2.copyMakeBorder(pixels, margin, below, margin, right, cv2.BORDER_CONSTANT, value=(BORDER_LEVEL,) * 3)
     tops, lefts = (range(0, max(1, side - _OVERLAP), _TILE - _OVERLAP) for side in pixels.shape[:2])
     return _joined(
-        _cells(detector, pixels[top : top + _TILE, left : left + _TILE], grid.then(Frame(complex(left - margin, top - margin), 1)), least_logit)
+        _cells(
+            detector,
+            pixels[top : top + _TILE, left : left + _TILE],
+            grid.then(Frame(complex(left - margin, top - margin), 1)),
+            least_logit,
+        )
         for top in tops
         for left in lefts
     )

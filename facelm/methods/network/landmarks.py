@@ -14,7 +14,7 @@ from facelm.runtime.graphs import Graph
 
 SIDE, FACE_PIXELS = 128, 92
 # A face that lay farther off in its crop is looked at again: the shift in sizes, the log of its growth, the radians.
-_WELL_PLACED = np.array([0.16, 0.2, 0.3])
+_WELL_PLACED = np.array([0.13, 0.16, 0.25])
 _MOST_LOOKS = 3
 _NO_FACE_BELOW = -4.0  # Log odds at which another look would not help.
 

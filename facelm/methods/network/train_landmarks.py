@@ -37,7 +37,20 @@ RECIPE = Recipe(
     cut=0.07,
 )
 # The run ends on faces that look as most do, and lie as well in their crops, so that precision gets the last word.
-_GENTLE = replace(RECIPE, looseness=0.5, distortion=0.03, morphed=0.2, turned=0.08, nodded=0.1, covered=0.12, masked=0.03, shaded=0.07, degraded=0.1, dimmed=0.02, cut=0.03)
+_GENTLE = replace(
+    RECIPE,
+    looseness=0.5,
+    distortion=0.03,
+    morphed=0.2,
+    turned=0.08,
+    nodded=0.1,
+    covered=0.12,
+    masked=0.03,
+    shaded=0.07,
+    degraded=0.1,
+    dimmed=0.02,
+    cut=0.03,
+)
 _GENTLE_FROM = 0.84
 _WIDTH, _STRIDE = 64, 8
 _MAP_SIGMA = 4.5  # Pixels.
@@ -98,7 +111,9 @@ class _Lesson(nn.Module):
         self.modes = np.pad(axes, ((0, _MODES - len(axes)), (0, 0)))
         self.loops = [list(outline[1:]) for outline in faces.scheme.outlines if outline[0] == outline[-1]]
 
-    def loss(self, rng: np.random.Generator, done: float, backgrounds: Sequence[Array], sightings: Sequence[Sighting]) -> Tensor:
+    def loss(
+        self, rng: np.random.Generator, done: float, backgrounds: Sequence[Array], sightings: Sequence[Sighting]
+    ) -> Tensor:
         others = [pick(sightings, rng) for _ in range(self.settings.sightings if sightings else 0)]
         copies, usual = [], RECIPE if done < _GENTLE_FROM else _GENTLE
         for index in rng.choice(len(self.faces), self.settings.batch - len(others), p=self.chances):
@@ -174,7 +189,13 @@ def train_landmarks(
 
     steps = max(1, min(settings.samples, settings.samples_per_face * len(faces)) // settings.batch)
     descend(
-        lesson, lambda rng, done: lesson.loss(rng, done, backgrounds, sightings), steps, settings.rate, seed, checkpoint, assess
+        lesson,
+        lambda rng, done: lesson.loss(rng, done, backgrounds, sightings),
+        steps,
+        settings.rate,
+        seed,
+        checkpoint,
+        assess,
     )
     return LandmarkNetwork(
         exported(lesson.module, np.stack(crops), _IN_BYTES, any_size=False), faces.mean, np.zeros((0, len(faces.mean)))

@@ -27,7 +27,7 @@ from facelm.training.randomness import pick, streams
 log = logging.getLogger(__name__)
 Earlier = Callable[[Picture, Frame], Estimate]
 _FACE_RECIPE = Recipe(
-    face_pixels=112, reach=0.85, morphed=0.5, turned=0.1, nodded=0.2, covered=0.2, shaded=0.15, degraded=0.25
+    face_pixels=112, reach=0.85, morphed=0.5, turned=0.1, nodded=0.2, covered=0.15, shaded=0.1, degraded=0.15
 )
 _OBJECT_RECIPE = replace(
     _FACE_RECIPE, reach=0.95, morphed=0.4, nodded=0, covered=0.05, shaded=0.1, degraded=0.1, distortion=0.03
