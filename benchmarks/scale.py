@@ -3,9 +3,9 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import time
-import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -141,7 +141,9 @@ def _review_times(results: Path, output: Path) -> str:
             return response.read()
 
     start = time.perf_counter()
-    with subprocess.Popen([FACELM, "-q", "review", results, "-o", output, "--no-browser"], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        [FACELM, "-q", "review", results, "-o", output, "--no-browser"], stdout=subprocess.PIPE
+    ) as server:
         assert server.stdout
         address = server.stdout.readline().decode().strip()
         ask("state")
@@ -149,7 +151,10 @@ def _review_times(results: Path, output: Path) -> str:
         ask(f"records/{queue[0]}/photo")
         opening = time.perf_counter() - start
         time.sleep(3)  # The model loads while a person looks at the first face.
-        showing = seconds(lambda: [ask(f"records/{number}{part}") for number in queue[1:11] for part in ("", "/photo")], 1) / 10
+        showing = (
+            seconds(lambda: [ask(f"records/{number}{part}") for number in queue[1:11] for part in ("", "/photo")], 1)
+            / 10
+        )
         points = json.loads(ask(f"records/{queue[11]}"))["faces"][0]["points"]
         pins = [[points[0][0] + 40, points[0][1]], *[[None, None]] * (len(points) - 1)]
         refitting = seconds(partial(ask, f"records/{queue[11]}/refit", {"points": points, "pins": pins}), 1)

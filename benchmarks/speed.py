@@ -59,10 +59,10 @@ def photos(bench: Bench) -> Rows:
             labelled.setdefault(file.read(), []).append(label.shape)
     truth = [np.array(shapes) for shapes in labelled.values()]
     with one_core():
-        yield from _race(bench, "AFW's distinct photos", bench.afw_photos, truth, (0, 1))
+        yield from _race(bench, "AFW's distinct photos", bench.afw_photos, truth, (0,))
         for megapixels in (2, 6, 12, 24):
             large, enlarged = (
-                [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(120 // megapixels)],
+                [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(96 // megapixels)],
                 [],
             )
             for source, target, shapes in zip(bench.afw_photos[::3], large, truth[::3]):

@@ -82,7 +82,9 @@ class Processor:
         from facelm.io.photos import open_picture
 
         location = self._job.locate(task.image)
-        picture = open_picture(location, colour=self._chain.colour)
+        picture = open_picture(
+            location, colour=self._chain.colour if task.boxes is None else self._chain.fits_in_colour
+        )
         content = file_fingerprint(location)
         faces = self._chain.faces(picture, self._chain.regions(picture, task.boxes))
         picture.verify()

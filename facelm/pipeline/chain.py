@@ -51,7 +51,8 @@ class Chain:
         self.fitters: list[Fitter] = [
             KINDS[kind].build(stages[kind], setup) for kind in kinds_of("fitter") if kind in stages
         ]
-        self.colour = any(stage.colour for stage in (self.finder, *self.fitters))
+        self.fits_in_colour = any(fitter.colour for fitter in self.fitters)
+        self.colour = self.fits_in_colour or self.finder.colour
         self._head, self._measurer = Head.of(scheme), Measurer(scheme, stages.get("pose"))
         self.error_modes = stages["polisher"].error_modes if "polisher" in stages else None
         self._good_fit = next((each.good_fit for each in reversed(self.fitters) if each.good_fit), 0.0)

@@ -70,11 +70,11 @@ class NetworkFinder(Finder):
     colour = True
     # Logistic weights, fitted on held-out scenes: for the detector's logit alone; and for those odds with an opinion.
     _PER_LOGIT, _OFFSET = 1.9, -2.8
-    _PER_ODDS, _PER_OPINION, _JOINT_OFFSET = 0.78, 0.67, 2.1
+    _PER_ODDS, _PER_OPINION, _JOINT_OFFSET = 0.78, 0.67, 2.35
     # Only a small face has an excuse for looking doubtful, and few faces are upside down.
     _PER_LOG_SIZE, _SIZES, _PER_TILT = -0.51, (24, 400), -1.55
     _OPINIONS = (-5.5, 9.0)
-    _ASKED_FROM = 2.8  # An opinion is worth its time for detections this far below the odds that are wanted.
+    _ASKED_FROM = 3.1  # An opinion is worth its time for detections this far below the odds that are wanted.
 
     def __init__(self, content: Any, setup: Setup) -> None:
         super().__init__(content, setup)

@@ -43,5 +43,5 @@ class Localizer:
 
         image: A path, a file's bytes, a binary file, a PIL image, or a uint8 array in grey, RGB or RGBA.
         """
-        picture = open_picture(image, colour=self._chain.colour)
+        picture = open_picture(image, colour=self._chain.colour if boxes is None else self._chain.fits_in_colour)
         return self._chain.faces(picture, self._chain.regions(picture, boxes))

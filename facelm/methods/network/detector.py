@@ -18,8 +18,8 @@ STRIDE = 8
 UNIT_PIXELS = 32  # Sizes are given as logarithms of their ratio to this.
 _SMALLEST_PIXELS, _LARGEST_PIXELS = 12, 64
 _LEVEL_STEP = 4
-# A sure face of up to so many times the smallest size earns a look this much closer, this many sizes above and below.
-_SURE_LOGIT, _SMALL_UP_TO, _CLOSER, _BAND = 1.0, 1.4, 1.5, 3
+# A likely face of up to so many times the smallest size earns a look this much closer, this many sizes above and below.
+_LIKELY_LOGIT, _SMALL_UP_TO, _CLOSER, _BAND = 0.3, 1.4, 1.5, 3
 _TILE, _OVERLAP = 768, 96  # Larger levels are taken in pieces, which bounds the memory.
 _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fill them.
 
@@ -34,7 +34,7 @@ def detect(picture: Picture, detector: NetworkDetector, smallest: float, least_l
     """Faces from `smallest` pixels, at any roll, best first. Scores are the network's logits."""
     step = smallest / _SMALLEST_PIXELS
     found = _joined(_search(detector, pixels, grid, least_logit) for pixels, grid in _levels(picture, step))
-    is_small = (abs(found.axes) < _SMALL_UP_TO * smallest) & (found.scores > _SURE_LOGIT)
+    is_small = (abs(found.axes) < _SMALL_UP_TO * smallest) & (found.scores > _LIKELY_LOGIT)
     if is_small.any() and step > 1:
         # Where one face is barely large enough, others at its height are, and they are clearer from nearer.
         pixels, grid = picture.resized(max(1, step / _CLOSER))
