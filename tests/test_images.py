@@ -75,8 +75,10 @@ def test_bad_files_get_error_records_and_the_run_goes_on(tmp_path, photos):
     files = {"empty": b"", "known format": b"<html>", "truncated": whole[: len(whole) // 2], "250 megapixels": huge}
     for number, content in enumerate([*files.values(), whole]):
         (tmp_path / f"{number}.png").write_bytes(content)
+    with pytest.raises(FileNotFoundError) as missing:  # Each system has its own words for it.
+        (tmp_path / "absent.jpg").stat()
     *bad, good, absent = facelm.localize([tmp_path, tmp_path / "absent.jpg"])
-    for record, cause in zip([*bad, absent], [*files, "No such file"], strict=True):
+    for record, cause in zip([*bad, absent], [*files, missing.value.strerror], strict=True):
         assert record.status == "error" and cause in record.error and record.error.startswith(record.image)
     assert good.status == "ok"
 

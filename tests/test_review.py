@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -52,7 +52,8 @@ class Server:
         if self.process.poll() is None:
             family = [*psutil.Process(self.process.pid).children(recursive=True), psutil.Process(self.process.pid)]
             for process in family:
-                process.kill()
+                with suppress(psutil.NoSuchProcess):  # A launcher ends with its child.
+                    process.kill()
             psutil.wait_procs(family)
         self.process.stdout.close()
 
