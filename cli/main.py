@@ -1,5 +1,6 @@
 """The command group, and how failures become one line and an exit status."""
 
+import errno
 import gc
 import io
 import os
@@ -22,6 +23,15 @@ _COMMANDS = (
 )  # fmt: skip
 
 
+def _reader_left(error: OSError) -> bool:
+    if os.name == "nt" and error.errno == errno.EINVAL:  # Windows says no more than this of a closed pipe.
+        try:
+            sys.stdout.flush()
+        except OSError:
+            return True
+    return isinstance(error, BrokenPipeError)
+
+
 class _Commands(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -33,12 +43,13 @@ class _Commands(click.Group):
         try:
             super().invoke(context)
             sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader has what it wanted. Python's last flush must not complain either.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except FacelmError as error:
             raise click.ClickException(printable(str(error))) from None
         except OSError as error:
+            if _reader_left(error):
+                # It has what it wanted. Python's last flush must not complain either.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return
             raise click.ClickException(printable(f"{error.filename or 'output'}: {error.strerror or error}")) from None
         except MemoryError:
             raise click.ClickException("out of memory; try fewer samples or exemplars in --config") from None
