@@ -25,8 +25,8 @@ def write_clip(path, frames, times=None, rotation=0):
     options = {"movflags": "faststart"} if Path(path).suffix in (".mp4", ".mov") else {}
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(CODECS[Path(path).suffix], 25)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.bit_rate = 2_000_000
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.bit_rate = 2_000_000
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:

@@ -41,7 +41,7 @@ def read_frames(path: PathLike) -> Generator[VideoFrame, None, None]:
             if not container.streams.video:
                 raise FacelmError(f"{path}: holds no video")
             stream = container.streams.video[0]
-            stream.thread_count, rate = 1, float(stream.guessed_rate or 30)
+            stream.codec_context.thread_count, rate = 1, float(stream.guessed_rate or 30)
             for frame in _decoded(container, stream):
                 time = number / rate if frame.time is None else frame.time
                 start = time if start is None else start
@@ -65,10 +65,11 @@ def write_video(path: Path, frames: Iterable[tuple[float, Array]]) -> None:
     with path.open("wb") as file, av.open(file, "w", format="mp4", options={"brand": "mp42"}) as container:
         container.metadata["comment"] = MARK
         stream, last = container.add_stream("h264", options={"preset": "veryfast", "crf": "20"}), -1
-        stream.time_base = stream.codec_context.time_base = _TICK
+        codec = stream.codec_context
+        stream.time_base = codec.time_base = _TICK
         for time, pixels in frames:
             if last < 0:
-                stream.height, stream.width = (side + side % 2 for side in pixels.shape[:2])
+                codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
             padding = ((0, len(pixels) % 2), (0, pixels.shape[1] % 2), (0, 0))
             frame = av.VideoFrame.from_ndarray(np.pad(pixels, padding, "edge"), format="rgb24")
             frame.pts, frame.time_base = (last := max(last + 1, round(time / _TICK))), _TICK
