@@ -134,3 +134,12 @@ def test_what_is_transparent_is_not_there(here, bundled, astronaut):
     assert bundled(erased) == () and facelm.localize_to("out.jsonl", "erased.png").no_face == 1
     facelm.draw("out.jsonl", "drawn.png")
     assert (np.asarray(Image.open("drawn.png"))[40:200, 150:300] == 255).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "gif", "tif", "bmp"])
+def test_pillows_own_size_limit_neither_applies_nor_changes(tmp_path, monkeypatch, suffix):
+    Image.new("RGB", (64, 48), "grey").save(path := tmp_path / f"large.{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert open_picture(path).level(1).pixels.shape == (48, 64)
+    assert Image.MAX_IMAGE_PIXELS == 1000

@@ -7,6 +7,7 @@ import io
 import math
 import os
 import struct
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -23,6 +24,7 @@ from facelm.io.files import PathLike, check_regular
 
 Photo = PathLike | bytes | BinaryIO | Image.Image | Array
 MAX_PIXELS = 250_000_000
+_LIMIT_LOCK = threading.Lock()
 _FEWEST_DRAFT_PIXELS = 600_000
 _MOST_PNG_TEXT = 1 << 26
 # Pillow's other formats include some that start external programs.
@@ -137,14 +139,26 @@ def _load_readers(rare: bool) -> tuple[str, ...]:
     return ("WEBP", *_PILLOW_FORMATS)
 
 
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """Only while a header is read, so that the calling program keeps its own limit."""
+    with _LIMIT_LOCK:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
 def _pillow_image(file: BinaryIO, name: PathLike) -> tuple[str, Image.Image]:
-    """As `Image.open`, which would apply a size limit of its own."""
+    """As `Image.open`, but without its size limit, and loading the rarer readers only when they are needed."""
     start = file.read(16)
     file.seek(0)
     for kind in (kind for rare in (False, True) for kind in _load_readers(rare)):
         reader, accepts = Image.OPEN[kind]
         if accepts and accepts(start):
-            return kind, reader(file, "")
+            with _without_pillows_limit():
+                return kind, reader(file, "")
     raise FacelmError(f"{name}: {'not an image in a known format' if start else 'the file is empty'}")
 
 
