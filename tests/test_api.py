@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import os
 import subprocess
 import sys
 
@@ -83,3 +84,11 @@ before = [each for each in warnings.filters]
 facelm.Localizer()({str(photos / "00.jpg")!r})
 assert warnings.filters == before"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the home folder cannot be moved so")
+def test_running_a_network_stores_no_telemetry(photos, tmp_path):
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    script = f"import facelm; assert facelm.Localizer()({str(photos / '00.jpg')!r})"
+    subprocess.run([sys.executable, "-c", script], check=True, env=own | {"HOME": str(tmp_path)})
+    assert not list(tmp_path.rglob("*onnxruntime*"))

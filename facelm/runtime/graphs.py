@@ -1,5 +1,6 @@
 """Running a convolutional network, which is stored as an ONNX graph."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import cv2
 
 from facelm.core.geometry import Array
+
+# Or importing ONNX Runtime would store an identifier of the machine, and queue reports for its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Graph:
     def _session(self) -> Any:
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # On Windows they go through the system instead.
         options = onnxruntime.SessionOptions()
         # Photos run in parallel instead, so that a result never depends on how the work was shared.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
