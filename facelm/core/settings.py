@@ -65,6 +65,7 @@ class SvmSettings:
     cell_pixels: Annotated[int, Meta(ge=2, le=32)] = 5  # A HOG block is 4 × 4 cells.
     cost: Positive = 1.0  # C
     copies: Count = 2  # Jittered copies of each face.
+    augment: bool = True  # All but the first are also distorted, blurred, shaded or partly covered.
     most_faces: Count = 1500  # Including mirror images.
     mirror: bool = True
     poses: Annotated[int, Meta(ge=1, le=3)] = 3

@@ -16,6 +16,7 @@ from facelm.methods.gibbs.shapes import fit_shape_model
 from facelm.methods.gibbs.svm import calibrate, fit_svm
 from facelm.runtime.messages import progress
 from facelm.runtime.threads import parallel
+from facelm.training.augment import Recipe, render_copy
 from facelm.training.faces import FaceSet
 from facelm.training.randomness import streams
 
@@ -52,11 +53,14 @@ def collect_samples(faces: FaceSet, settings: SvmSettings, rng: np.random.Genera
         faces = faces.subset(rng.choice(len(faces), settings.most_faces, replace=False, p=faces.rarity()))
     features = np.empty((len(faces), settings.copies, len(faces.scheme) + _BACKGROUND_SAMPLES, LENGTH), np.float32)
     side, stream = round(_WINDOW * settings.face_pixels), streams(rng)
+    worn = Recipe(settings.face_pixels, _WINDOW / 2, turned=0, nodded=0, covered=0.4, shaded=0.4, degraded=0.8)
 
     def describe(number: int) -> None:
         face, own = faces.faces[number], stream(number)
-        centre, axis = frame_of(face.shape, faces.mean)
         for copy in range(settings.copies):
+            if copy and settings.augment:
+                face = render_copy(faces.faces[number], faces, worn, own).face
+            centre, axis = frame_of(face.shape, faces.mean)
             jitter = np.exp(own.normal(0, 0.05)) * rotation(own.normal(0, settings.rule_degrees / 2))
             grid = centred_grid(Frame(centre, abs(axis) * jitter), settings.face_pixels, side)
             pixels = face.pixels[..., [1, 1, 1]].copy() if own.random() < _GREY_SHARE else face.pixels

@@ -14,6 +14,7 @@ _PROBE_STEP = 4
 _SMALLEST_SIDE = 16
 _ROUGH = SamplingSettings(chains=3, burn_in=30, samples=20)
 _MOST_REALIGNMENTS, _MOST_GROWTH = 2, 1.7
+_GOOD_PROBABILITY = 0.18  # Of each landmark where it was found. A poorer fit is tried again at the next likeliest roll.
 
 
 def tables_around(
@@ -32,18 +33,29 @@ def tables_around(
     def cost(frame: Frame) -> float:
         return _rigid_cost(tables(frame, _PROBE_STEP), model)
 
+    def settled(frame: Frame) -> tuple[float, Tables]:
+        best = tables(frame)
+        odds, placed = _rough_fit(best, model, threads)
+        for _ in range(_MOST_REALIGNMENTS):
+            other = tables(placed)
+            other_odds, placed = _rough_fit(other, model, threads)
+            if not other_odds > odds:
+                break
+            best, odds = other, other_odds
+        return odds, best
+
+    starts = [frame.then(Frame(0, rotation(degrees))) for degrees in (0, *search.retries)]
     if search.retries:
-        frame = min((frame.then(Frame(0, rotation(degrees))) for degrees in (0, *search.retries)), key=cost)
-    best = tables(frame)
+        starts.sort(key=cost)
     if not search.realign:
-        return best
-    odds, placed = _rough_fit(best, model, threads)
-    for _ in range(_MOST_REALIGNMENTS):
-        other = tables(placed)
-        other_odds, placed = _rough_fit(other, model, threads)
-        if not other_odds > odds:
+        return tables(starts[0])
+    best_odds, best = settled(starts[0])
+    for start in starts[1:]:
+        if best_odds > _GOOD_PROBABILITY * len(model.poses[0].mean):
             break
-        best, odds = other, other_odds
+        odds, other = settled(start)
+        if odds > best_odds:
+            best_odds, best = odds, other
     return best
 
 
