@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from facelm.evaluation.metrics import (
     normalising_lengths,
     rank_correlation,
 )
+from facelm.evaluation.spool import ShapeSpool
 from facelm.io.datasets import Dataset, upright_shape
 from facelm.io.files import file_fingerprint
 from facelm.io.labels.frames import in_shown_frame
@@ -83,7 +85,7 @@ class _Gathered(NamedTuple):
     """All that scoring keeps of the results. The last row is NaN, for a miss."""
 
     photos: dict[str, _Photo]
-    shapes: Array
+    shapes: ShapeSpool
     scores: list[float]
 
 
@@ -96,12 +98,23 @@ def score_records(
     label_frame: LabelFrame | None = None,
     other_faces: Mapping[str, Sequence[Box]] | None = None,
 ) -> Score:
-    gathered = _gather(name, records, len(truth.scheme))
+    with tempfile.TemporaryFile() as file:
+        gathered = _gather(name, records, ShapeSpool(file, len(truth.scheme)))
+        return _score_photos(name, gathered, truth, metric, label_frame, other_faces)
+
+
+def _score_photos(
+    name: str,
+    gathered: _Gathered,
+    truth: Dataset,
+    metric: Metric,
+    label_frame: LabelFrame | None,
+    other_faces: Mapping[str, Sequence[Box]] | None,
+) -> Score:
     photo_of = _photos_of_labels(name, gathered.photos, truth.annotations)
     score, assigned = _score(name, gathered, photo_of, truth, metric)
-    if (
-        moved := _check_failures(name, truth, gathered, photo_of, score.errors > FAILURE_THRESHOLD, label_frame)
-    ) is not truth:
+    moved = _check_failures(name, truth, gathered, photo_of, score.errors > FAILURE_THRESHOLD, label_frame)
+    if moved is not truth:
         score, assigned = _score(name, gathered, photo_of, moved, metric)
     photos, taken = set(photo_of) - {""}, set(assigned.tolist())
     extra = [(photo, face) for photo in photos for face in gathered.photos[photo].rows if face not in taken]
@@ -116,23 +129,33 @@ def score_records(
 def _score(name: str, gathered: _Gathered, photo_of: list[str], truth: Dataset, metric: Metric) -> tuple[Score, Array]:
     """Also returns each label's row among the results, or -1."""
     labels, points = truth.shapes, _subset(truth, metric.subset)
-    if len(unlabelled := np.flatnonzero(np.isnan(labels[:, points]).all(1))):
+    if len(unlabelled := np.flatnonzero(np.isnan(labels)[:, points].all(1))):
         raise FacelmError(f"{truth.annotations[unlabelled[0]].source}: labels no point of the subset {metric.subset}")
     normaliser, lengths = _normaliser(truth, labels, metric.normaliser)
     ranges = [gathered.photos[photo].rows if photo else range(0) for photo in photo_of]
     assigned = _assign(gathered.shapes, labels, ranges)
-    shapes = gathered.shapes[assigned]
-    distances = 100 * abs(shapes - labels) / lengths[:, None]
-    errors = np.where(assigned < 0, np.inf, mean_distances(distances[:, points], np.zeros(1)))
-    counts = (~np.isnan(distances)).sum(0)
-    means = (np.nansum(distances, axis=0) / counts.clip(1)).round(4).tolist()
+    shapes, errors = np.empty((*labels.shape, 2)), np.empty(len(labels))
+    totals, counts = np.zeros(labels.shape[1]), np.zeros(labels.shape[1], int)
+    for some in _chunks(np.arange(len(labels))):
+        found = gathered.shapes[assigned[some]]
+        distances = 100 * abs(found - labels[some]) / lengths[some, None]
+        shapes[some], errors[some] = to_xy(found), mean_distances(distances[:, points], np.zeros(1))
+        totals += np.nansum(distances, axis=0)
+        counts += (~np.isnan(distances)).sum(0)
+    errors[assigned < 0] = np.inf
+    means = (totals / counts.clip(1)).round(4).tolist()
     point_errors = {point: mean if count else None for point, mean, count in zip(truth.scheme.points, means, counts)}
-    labels_on = Counter(photo_of)
+    labels_on, best_errors = Counter(photo_of), list[float]()
     alone = [number for number, photo in enumerate(photo_of) if labels_on[photo] == 1 and ranges[number]]
-    best = [max(ranges[number], key=gathered.scores.__getitem__) for number in alone]
-    best_errors = 100 * mean_distances(gathered.shapes[best][:, points], labels[alone][:, points]) / lengths[alone]
-    figures = errors, to_xy(shapes), point_errors, np.array(gathered.scores)[assigned], best_errors
+    for some in _chunks(np.array(alone, int)):
+        best = gathered.shapes[[max(ranges[number], key=gathered.scores.__getitem__) for number in some]]
+        best_errors += (100 * mean_distances(best[:, points], labels[some][:, points]) / lengths[some]).tolist()
+    figures = errors, shapes, point_errors, np.array(gathered.scores)[assigned], np.array(best_errors)
     return Score(name, normaliser, metric.subset, metric.threshold, *figures, 0, 0), assigned
+
+
+def _chunks(rows: Array) -> list[Array]:
+    return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
 
 
 def _subset(truth: Dataset, name: str) -> list[int] | slice:
@@ -153,8 +176,8 @@ def _normaliser(truth: Dataset, labels: Array, wanted: Normaliser | None) -> tup
     return _normaliser(truth, labels, "face-size")
 
 
-def _gather(name: str, records: Iterable[Record], count: int) -> _Gathered:
-    photos, coordinates, scores = {}, bytearray(), list[float]()
+def _gather(name: str, records: Iterable[Record], shapes: ShapeSpool) -> _Gathered:
+    photos, scores, count = {}, list[float](), shapes.points
     for record in records:
         if record.frame is not None:
             raise FacelmError(f"{name}: holds frames of {record.image}; only photos can be scored")
@@ -163,10 +186,10 @@ def _gather(name: str, records: Iterable[Record], count: int) -> _Gathered:
         for face in record.faces:
             if len(face.points) != count:
                 raise FacelmError(f"{name}: {len(face.points)} points a face, but the truth has {count}")
-            coordinates += face.points.tobytes()
+            shapes.append(face.points)
             scores.append(face.score)
-    coordinates += np.full(count, np.nan, complex).tobytes()
-    return _Gathered(photos, np.frombuffer(coordinates, complex).reshape(-1, count), [*scores, np.nan])
+    shapes.append(np.full((count, 2), np.nan))
+    return _Gathered(photos, shapes, [*scores, np.nan])
 
 
 def _photos_of_labels(name: str, photos: Iterable[str], labels: Sequence[Annotation]) -> list[str]:
@@ -183,13 +206,14 @@ def _photos_of_labels(name: str, photos: Iterable[str], labels: Sequence[Annotat
     return [photo_of.get(label, "") for label in labelled]
 
 
-def _assign(found: Array, labels: Array, ranges: list[range]) -> Array:
+def _assign(found: ShapeSpool, labels: Array, ranges: list[range]) -> Array:
     pairs = np.array([(label, face) for label, faces in enumerate(ranges) for face in faces], int).reshape(-1, 2)
     distances = np.full(len(pairs), np.inf)
     for start in range(0, len(pairs), _CHUNK):
         label, face = pairs[start : start + _CHUNK].T
-        same = np.flatnonzero(is_same_face(found[face], labels[label]))
-        distances[start + same] = mean_distances(found[face[same]], labels[label[same]])
+        shapes = found[face]
+        same = np.flatnonzero(is_same_face(shapes, labels[label]))
+        distances[start + same] = mean_distances(shapes[same], labels[label[same]])
     return assign_faces(pairs[np.isfinite(distances)], distances[np.isfinite(distances)], len(labels))
 
 
@@ -223,9 +247,10 @@ def _check_failures(
 
 
 def _not_among(
-    extra: list[tuple[str, int]], found: Array, names: Mapping[str, str], others: Mapping[str, Sequence[Box]]
+    extra: list[tuple[str, int]], found: ShapeSpool, names: Mapping[str, str], others: Mapping[str, Sequence[Box]]
 ) -> list[tuple[str, int]]:
-    centres = box_frame(bounding_box(found[[face for _, face in extra]])).centre.tolist()
+    rows = np.array([face for _, face in extra], int)
+    centres = [centre for some in _chunks(rows) for centre in box_frame(bounding_box(found[some])).centre.tolist()]
     return [
         (photo, face)
         for (photo, face), centre in zip(extra, centres)
