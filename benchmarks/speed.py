@@ -89,15 +89,11 @@ def video(bench: Bench) -> Rows:
     frames = np.array([frame.pixels() for frame in islice(read_frames(clip), 150)])
     np.save(stored, frames)
     with one_core():
-        tracker = facelm.Tracker()
-        own, peer = (
-            seconds(partial(_each, tracker, [(frame,) for frame in frames])),
-            min(run_mediapipe(frames=str(stored)).fitting for _ in range(2)),
-        )
-        yield (
-            "a frame",
-            f"facelm {1000 * own / len(frames):.2f} ms; MediaPipe's tracker {1000 * peer / len(frames):.2f} ms",
-        )
+        for name, most in (("looking for newcomers", None), ("told of one face", 1)):
+            own = seconds(partial(_each, facelm.Tracker(max_faces=most), [(frame,) for frame in frames]))
+            yield f"a frame, facelm {name}", f"{1000 * own / len(frames):.2f} ms"
+        peer = min(run_mediapipe(frames=str(stored)).fitting for _ in range(2))
+        yield "a frame, MediaPipe told of one face", f"{1000 * peer / len(frames):.2f} ms"
         yield (
             f"the command, on {sum(1 for _ in read_frames(clip))} frames",
             str(run(FACELM, "localize", clip, repeats=2)),

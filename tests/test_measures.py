@@ -61,9 +61,13 @@ def test_openness_is_an_aspect_ratio_and_what_a_scheme_lacks_is_left_out():
     shape = 100 * mean_shape(SCHEME)
     shape[36:42] = [0, 3 - 1j, 7 - 2j, 10, 7 + 2j, 3 + 1j]
     shape[60:68] = [0, 5, 10, 15, 20, 15 + 5j, 10 + 5j, 5 + 5j]
-    measures = Measurer(SCHEME, None)(None, shape)
+    frame = frame_of(shape, mean_shape(SCHEME))
+    measures = Measurer(SCHEME, None)(None, shape, frame)
     assert (measures["eye_openness"][0], measures["mouth_openness"]) == (0.3, 0.25)
-    assert Measurer(replace(facelm.Scheme.unknown(68), mean=SCHEME.mean), None)(None, shape).keys() == {"size", "roll"}
+    assert Measurer(replace(facelm.Scheme.unknown(68), mean=SCHEME.mean), None)(None, shape, frame).keys() == {
+        "size",
+        "roll",
+    }
 
 
 @pytest.fixture

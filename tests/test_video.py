@@ -153,3 +153,10 @@ def test_videos_in_folders_resume_and_the_other_commands(here, stage, photos):
     assert len(os.listdir("crops")) == 4 and Path("report.html").read_text("utf-8").count("data:image/jpeg") == 2
     assert [record.frame for record in facelm.read_results("out.csv")] == [*range(45), *range(45), None]
     assert "for photos" in run("export", "out.jsonl", "-o", "out.json", status=1).stderr
+
+
+def test_with_max_faces_a_newcomer_waits_until_a_place_is_free(stage):
+    tracker = facelm.Tracker(fps=25, max_faces=1)
+    scenes = [(20 + 40j,)] * 3 + [(20 + 40j, 300 + 40j)] * 12 + [(300 + 40j,)] * 2
+    faces = [face for places in scenes for face in tracker(stage(*places))]
+    assert [(face.track, face.box[0] > 240) for face in faces] == [(0, False)] * 15 + [(1, True)] * 2

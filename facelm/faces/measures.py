@@ -5,9 +5,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from facelm.core.geometry import Array, Frame, frame_of
+from facelm.core.geometry import Array, Frame
 from facelm.core.picture import Picture, centred_grid
-from facelm.core.schemes import Scheme, mean_shape
+from facelm.core.schemes import Scheme
 from facelm.faces.pose import PoseModel, fitted_pose, learned_pose
 
 _SHARPNESS_PIXELS, _SHARPNESS_SIDE = 112, 80  # The face's size, and the square in its middle that is measured.
@@ -15,12 +15,11 @@ _SHARPNESS_PIXELS, _SHARPNESS_SIDE = 112, 80  # The face's size, and the square 
 
 class Measurer:
     def __init__(self, scheme: Scheme, pose: PoseModel | None) -> None:
-        self._scheme, self._pose, self._mean = scheme, pose, mean_shape(scheme)
+        self._scheme, self._pose = scheme, pose
 
-    def __call__(self, picture: Picture | None, shape: Array) -> dict[str, Any]:
-        """Fields of `Face`, for complete points (L,) in pixels."""
-        scheme, frame = self._scheme, frame_of(shape, self._mean)
-        upright = shape * (abs(frame.axis) / frame.axis)
+    def __call__(self, picture: Picture | None, shape: Array, frame: Frame) -> dict[str, Any]:
+        """Fields of `Face`, for complete points (L,) in pixels and their frame."""
+        scheme, upright = self._scheme, shape * (abs(frame.axis) / frame.axis)
         x, y = upright.real, upright.imag
         measures: dict[str, Any] = {"size": round(float(x.max() - x.min() + y.max() - y.min()) / 2, 2)}
         if self._pose or scheme.depth:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facelm.core.errors import FacelmError
-from facelm.core.geometry import Array, Frame, bounding_box, box_frame, inside, to_xy
+from facelm.core.geometry import Array, Frame, bounding_box, box_frame, frame_of, inside, to_xy
 from facelm.core.head import Head
 from facelm.core.picture import Picture
 from facelm.core.records import Box, Estimate, Face, Region
@@ -32,6 +32,7 @@ _SCORE_AN_ERROR = 2  # So that scores rank results even when every point is with
 
 class Fit(NamedTuple):
     estimate: Estimate
+    frame: Frame  # Of its shape.
     region: Region
     visible: Array
     score: float
@@ -127,7 +128,7 @@ class Chain:
             return None
         if estimate.errors is not None:
             fit *= float(np.exp(-_SCORE_AN_ERROR * estimate.errors[visible].mean()))
-        return Fit(estimate, region, visible, round(presence * fit, 4))
+        return Fit(estimate, frame_of(estimate.shape, self.mean), region, visible, round(presence * fit, 4))
 
     def face(self, picture: Picture, fit: Fit, track: int | None = None) -> Face:
         """Figures are rounded here, so that every result format holds the same ones."""
@@ -141,7 +142,7 @@ class Chain:
             None if estimate.rhat is None else round(estimate.rhat, 3),
             None if estimate.covered is None else (estimate.covered == 1) | ((estimate.covered > 0.5) & fit.visible),
             track=track,
-            **self._measurer(picture, estimate.shape),
+            **self._measurer(picture, estimate.shape, fit.frame),
         )
 
     def frames(self, region: Region) -> list[Frame]:

@@ -76,11 +76,16 @@ class Following:
             self._tracks.remove(track)
             del fits[track.number]
         any_lost = replaced or any(track.seen == previous and track.number not in fits for track in self._tracks)
-        # It is due if waiting one more frame would be too late.
-        if any_lost or time + pause > self._searched + _SEARCH_EVERY + 1e-6:
+        is_due = time + pause > self._searched + _SEARCH_EVERY + 1e-6  # One more frame would be too late.
+        most = self._chain.config.detection.max_faces
+        if any_lost or (is_due and not self._has_enough(fits, most)):
             self._search(picture, fits)
         faces = [self._update(picture, track, fits[track.number]) for track in self._tracks if track.number in fits]
-        return tuple(sorted(faces, key=lambda face: -face.score)[: self._chain.config.detection.max_faces])
+        return tuple(sorted(faces, key=lambda face: -face.score)[:most])
+
+    def _has_enough(self, fits: dict[int, Fit], most: int | None) -> bool:
+        sure = sum(track.confirmed == self._time for track in self._tracks if track.number in fits)
+        return most is not None and sure >= most
 
     def _is_cut(self, picture: Picture) -> bool:
         """Whether most of the picture has changed in a way that no shift of the camera or of the exposure explains."""
@@ -103,7 +108,7 @@ class Following:
         earlier, track.glimpse = track.glimpse, None
         if (fit.estimate.face_odds or 0) > _SURE_ODDS and fit.score > 2 * _LEAST_SCORE:
             side = 4 * _GLIMPSE_PIXELS
-            patch = picture.grey().crop(centred_grid(self._frame(fit), side, side), side, side)
+            patch = picture.grey().crop(centred_grid(fit.frame, side, side), side, side)
             track.glimpse = cv2.resize(patch, (_GLIMPSE_PIXELS,) * 2, interpolation=cv2.INTER_AREA)
         is_sudden = self._changes[1] > 3 * self._changes[0] + 1 and self._time - track.seen <= _MOMENT
         if earlier is None or track.glimpse is None or not is_sudden:
@@ -124,12 +129,12 @@ class Following:
             estimate = self._chain.follow(picture, expected, track.shape + expected.centre - track.frame.centre)
             fit = estimate and self._chain.judge(picture, Region(expected), estimate)
             if fit and self._holds(track, fit.estimate, fit.score):
-                surprise = _apart(expected, self._frame(fit))
+                surprise = _apart(expected, fit.frame)
                 if surprise < _FARTHEST_STEP:
                     reached.append((surprise + self._time - track.seen, track.number, fit))
         fits: dict[int, Fit] = {}
         for _, number, fit in sorted(reached):
-            if self._owner(self._frame(fit), fits) is None:
+            if self._owner(fit.frame, fits) is None:
                 fits[number] = fit
         return fits
 
@@ -151,9 +156,9 @@ class Following:
             return owner is None
 
         found = self._chain.fits(picture, filter(is_new, self._chain.regions(picture)))
-        newcomers = {index: fit for index, fit in enumerate(found) if self._owner(self._frame(fit), fits) is None}
+        newcomers = {index: fit for index, fit in enumerate(found) if self._owner(fit.frame, fits) is None}
         pairs = [
-            (_apart(track.expected(self._time), self._frame(fit)), track.number, index)
+            (_apart(track.expected(self._time), fit.frame), track.number, index)
             for index, fit in newcomers.items()
             for track in self._tracks
         ]
@@ -161,9 +166,7 @@ class Following:
             if distance < _FARTHEST_RETURN and number not in fits and index in newcomers:
                 fits[number], by_number[number].confirmed = newcomers.pop(index), self._time
         for fit in newcomers.values():
-            self._tracks.append(
-                _Track(next(self._numbers), fit.estimate.shape, self._frame(fit), self._time, self._time)
-            )
+            self._tracks.append(_Track(next(self._numbers), fit.estimate.shape, fit.frame, self._time, self._time))
             fits[self._tracks[-1].number] = fit
 
     def _update(self, picture: Picture, track: _Track, fit: Fit) -> Face:
@@ -175,13 +178,11 @@ class Following:
             share = 1 if track.velocity == 0 else -math.expm1(-elapsed / _VELOCITY_MEMORY)
             track.velocity += share * ((frame.centre - track.frame.centre) / elapsed - track.velocity)
         track.frame, track.seen = frame, self._time
-        return self._chain.face(picture, fit._replace(estimate=fit.estimate._replace(shape=track.shape)), track.number)
-
-    def _frame(self, fit: Fit) -> Frame:
-        return frame_of(fit.estimate.shape, self._chain.mean)
+        smoothed = fit._replace(estimate=fit.estimate._replace(shape=track.shape), frame=frame)
+        return self._chain.face(picture, smoothed, track.number)
 
     def _owner(self, frame: Frame, fits: dict[int, Fit]) -> int | None:
-        return next((number for number, fit in fits.items() if _apart(self._frame(fit), frame) < _SAME_FACE), None)
+        return next((number for number, fit in fits.items() if _apart(fit.frame, frame) < _SAME_FACE), None)
 
 
 def _apart(one: Frame, other: Frame) -> float:
