@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -21,7 +22,7 @@ CODECS = {".mp4": "h264", ".mov": "h264", ".mkv": "h264", ".webm": "vp8", ".avi"
 CORNER = 150 + 40j  # Of the head in the sample photo.
 
 
-def write_clip(path, frames, times=None, rotation=0):
+def write_clip(path, frames, times=None):
     options = {"movflags": "faststart"} if Path(path).suffix in (".mp4", ".mov") else {}
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(CODECS[Path(path).suffix], 25)
@@ -29,14 +30,20 @@ def write_clip(path, frames, times=None, rotation=0):
         stream.codec_context.bit_rate = 2_000_000
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
             if times:
                 frame.pts, frame.time_base = round(1000 * times[number]), Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def tagged_as_portrait(path):
+    """Turn the matrix in the track's header, as a phone does. Older PyAV cannot write it."""
+    upright, turned = (struct.pack(">5i", *(65536 * n for n in rows)) for rows in ((1, 0, 0, 0, 1), (0, 1, 0, -1, 0)))
+    before, name, after = Path(path).read_bytes().partition(b"tkhd")
+    Path(path).write_bytes(before + name + after.replace(upright, turned, 1))
     return path
 
 
@@ -124,7 +131,9 @@ def test_each_container_gives_a_record_a_frame_and_keeps_what_precedes_damage(he
 
 def test_a_phones_rotation_and_variable_rate_are_honoured(here, stage, face):
     times = [0, 0.04, 0.05, 0.2, 0.5]
-    records = list(facelm.localize(write_clip("phone.mov", [np.rot90(stage(100 + 40j))] * 5, times, rotation=-90)))
+    records = list(
+        facelm.localize(tagged_as_portrait(write_clip("phone.mov", [np.rot90(stage(100 + 40j))] * 5, times)))
+    )
     assert [record.time for record in records] == pytest.approx(times) and (records[0].width, records[0].height) == (
         480,
         240,
