@@ -26,7 +26,7 @@ _COMMANDS = (
 def _reader_left(error: OSError) -> bool:
     if os.name == "nt" and error.errno == errno.EINVAL:  # Windows says no more than this of a closed pipe.
         try:
-            sys.stdout.flush()
+            os.write(sys.stdout.fileno(), b"\n")
         except OSError:
             return True
     return isinstance(error, BrokenPipeError)

@@ -90,7 +90,8 @@ def test_records_stream_and_a_closed_pipe_ends_quietly(photos):
         assert json.loads(process.stdout.readline())["status"] == "ok"
         process.stdout.close()
         process.stdin.write(lines([photos / "01.jpg"]))
-        assert (process.wait(60), process.stderr.read()) == (0, b"")
+        assert process.wait(60) == 0
+        assert not [line for line in process.stderr if b"DXGI" not in line]  # ONNX Runtime's remark under Wine.
 
 
 def test_a_killed_worker_loses_nothing(many, unbroken):
