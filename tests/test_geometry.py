@@ -65,3 +65,15 @@ def test_crops_sample_the_place_that_their_grid_names(step):
     assert ramp.crop(grid, 5, 5)[2, 3] == pytest.approx(grid.to_image(3 + 2j).real, abs=0.2)
     mirrored = Frame(-100 + 90j, grid.axis)
     assert ramp.mirrored().crop(mirrored, 5, 5)[2, 3] == pytest.approx(-mirrored.to_image(3 + 2j).real, abs=0.2)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_small_crop_is_the_same_whether_or_not_the_whole_photo_was_reduced(seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(0, 256, (901, 1203), np.uint8)
+    alone, whole = Picture.of(pixels), Picture.of(pixels)
+    grid = Frame(complex(rng.choice((0, 600, 1200)), rng.choice((0, 450, 900))), complex(*rng.normal(0, 4, 2)))
+    whole.level(abs(grid.axis))
+    if seed % 2:
+        alone, whole, grid = alone.mirrored(), whole.mirrored(), Frame(-grid.centre.conjugate(), grid.axis)
+    assert abs(alone.crop(grid, 20, 14).astype(int) - whole.crop(grid, 20, 14)).max() <= 1

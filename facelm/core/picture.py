@@ -10,6 +10,8 @@ import numpy as np
 
 from facelm.core.geometry import Array, Frame
 
+_SMALL_SHARE = 0.1  # Of the photo. A face is cropped several times, and a whole level would serve them all.
+
 
 class Level(NamedTuple):
     """The photo reduced by a power of two, and the place in the photo of the reduced pixel (0, 0)."""
@@ -17,6 +19,18 @@ class Level(NamedTuple):
     pixels: Array
     reduction: int
     origin: complex
+
+    def halved(self) -> "Level":
+        height, width = (side // 2 for side in self.pixels.shape[:2])
+        halved = cv2.resize(self.pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        return Level(halved, 2 * self.reduction, self.origin + self.reduction * (0.5 + 0.5j))
+
+    def around(self, centre: complex, reach: float, block: int) -> "Level":
+        """The part within `reach` of a place in the photo. It starts at a multiple of `block` pixels."""
+        own, reach = (centre - self.origin) / self.reduction, reach / self.reduction
+        left, top = (max(0, int(middle - reach) // block * block) for middle in (own.real, own.imag))
+        pixels = self.pixels[top : int(own.imag + reach), left : int(own.real + reach)]
+        return Level(pixels, self.reduction, self.origin + self.reduction * complex(left, top))
 
 
 class Picture:
@@ -60,17 +74,32 @@ class Picture:
 
     def level(self, step: float) -> Level:
         """The coarsest level that serves for sampling every `step` pixels of the photo."""
+        level, wanted = self._at_hand(step)
+        while level.reduction < wanted:
+            level = level.halved()
+            self._levels[level.reduction] = level
+        return level
+
+    def _at_hand(self, step: float) -> tuple[Level, int]:
+        """The nearest level that has been decoded or computed, and the reduction that is wanted."""
         limit = max(1, min(self.width, self.height) // 2)
         wanted = 1 << int(math.log2(max(1, min(step * 1.2, limit))))
         if not any(reduction <= wanted for reduction in self._levels):
             decoded = self.decode(wanted)
             self._levels[decoded.reduction] = decoded
-        level = self._levels[max(reduction for reduction in self._levels if reduction <= wanted)]
+        return self._levels[max(reduction for reduction in self._levels if reduction <= wanted)], wanted
+
+    def _level_around(self, centre: complex, reach: float, step: float) -> Level:
+        """As `level`, but a small part of a large photo is reduced alone."""
+        level, wanted = self._at_hand(step)
+        is_small = (2 * reach) ** 2 < _SMALL_SHARE * self.width * self.height
+        is_within = 0 <= centre.real < self.width and 0 <= centre.imag < self.height
+        if level.reduction < wanted and not (is_small and is_within):
+            return self.level(step)
+        if level.reduction < wanted:
+            level = level.around(centre, reach + 3 * wanted, wanted // level.reduction)
         while level.reduction < wanted:
-            height, width = (side // 2 for side in level.pixels.shape[:2])
-            halved = cv2.resize(level.pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-            level = Level(halved, 2 * level.reduction, level.origin + level.reduction * (0.5 + 0.5j))
-            self._levels[level.reduction] = level
+            level = level.halved()
         return level
 
     def crop(
@@ -83,8 +112,10 @@ class Picture:
         interpolation: int = cv2.INTER_LINEAR,
     ) -> Array:
         """The patch whose pixel (u, v) lies at `grid.to_image(u + iv)`. Beyond the photo its edge repeats."""
-        level = self.level(abs(grid.axis))
-        step, sign = grid.axis / level.reduction, self._x_sign
+        half, sign = complex(width, height) / 2, self._x_sign
+        middle = grid.to_image(half)
+        level = self._level_around(complex(sign * middle.real, middle.imag), abs(grid.axis * half), abs(grid.axis))
+        step = grid.axis / level.reduction
         origin = (complex(sign * grid.centre.real, grid.centre.imag) - level.origin) / level.reduction
         matrix = np.array([[sign * step.real, -sign * step.imag, origin.real], [step.imag, step.real, origin.imag]])
         flags = interpolation | cv2.WARP_INVERSE_MAP
