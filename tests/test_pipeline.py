@@ -15,13 +15,14 @@ from skimage import data
 import facelm
 from facelm.core.geometry import Frame, face_size, frame_of, rotation
 from facelm.core.picture import Picture
-from facelm.core.records import shape_of
+from facelm.core.records import Estimate, shape_of
 from facelm.core.schemes import mean_shape
 from facelm.core.settings import SearchSettings
 from facelm.io import artifacts
 from facelm.io.photos import open_picture
 from facelm.methods.detect import yunet
 from facelm.methods.voting.localize import voting_maps
+from facelm.pipeline.attempts import best_attempt
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -197,3 +198,20 @@ def test_stored_tables_give_the_same_result_and_refuse_strangers(tmp_path, photo
         "another model"
         in run("localize", photos, "--model", tmp_path / "other.h5", "--tables", tables, status=1).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("confidences", "odds", "chosen", "tried"),
+    [
+        ((0.7, 0.6, 0.9), (-1, 9, 9), 1, 2),  # Confident, but like no face until it is turned.
+        ((0.7, 0.8, 0.9), (1, 2, 0), 0, 3),  # No roll is plainly right, so the good first fit stays.
+        ((0.3, 0.5, 0.4), (1, 2, 0), 1, 3),
+        ((0.3, 0.7, 0.9), (None,) * 3, 1, 2),
+    ],
+)
+def test_which_attempt_wins(confidences, odds, chosen, tried):
+    mean = np.array([-0.5 - 0.5j, 0.5 - 0.5j, 0.5j])
+    fits = [Estimate(mean, np.full(3, each), face_odds=own) for each, own in zip(confidences, odds)]
+    left = iter(fits)
+    assert best_attempt(lambda _: next(left), [Frame(0j, 1 + 0j)], (180, 90), mean, 0.6, 240) is fits[chosen]
+    assert len(list(left)) == 3 - tried

@@ -9,7 +9,7 @@ from facelm.core.records import Estimate
 
 # How far a fit usually lies from its box: the shift in face sizes, and the logarithm of its growth.
 _USUAL_SHIFT, _USUAL_GROWTH = 0.4, 0.7
-_PLAINLY_UPRIGHT = 2.0  # Log odds of a face that a network gives only where it has the roll right.
+_PLAINLY_UPRIGHT = 4.0  # Log odds of a face that a network gives only where it has the roll right.
 
 
 def best_attempt(
@@ -20,17 +20,27 @@ def best_attempt(
     enough: float,
     usual_roll: float,
 ) -> Estimate:
-    """The fit whose mean confidence, discounted for straying from its frame, is highest or is `enough`."""
-    fits: list[tuple[float, Estimate]] = []
+    """The fit whose mean confidence, discounted for straying from its frame, is highest or is `enough`.
+
+    A network can be confident of a face at the wrong roll, so there only its odds of a face end the search early.
+    """
+    quality, best = -1.0, None
     for degrees in (0, *retries):
-        for frame in frames:
-            estimate = attempt(frame.then(Frame(0, rotation(degrees))))
-            if len(frames) == 1 and not fits and (not retries or _is_upright(estimate)):
-                return estimate
-            fits.append((estimate.confidence.mean() * _plausibility(estimate.shape, frame, mean, usual_roll), estimate))
-        quality, best = max(fits, key=lambda fit: fit[0])
-        if quality >= enough or _is_upright(best):
+        fits = [attempt(frame.then(Frame(0, rotation(degrees)))) for frame in frames]
+        if len(fits) == 1 and (not retries or _is_upright(fits[0])):
+            return fits[0]
+        qualities = [
+            fit.confidence.mean() * _plausibility(fit.shape, frame, mean, usual_roll)
+            for fit, frame in zip(fits, frames)
+        ]
+        own = fits[int(np.argmax(qualities))]
+        if _is_upright(own):
+            return own
+        if quality < enough and (best is None or max(qualities) > quality):
+            quality, best = max(qualities), own
+        if quality >= enough and own.face_odds is None:
             break
+    assert best
     return best
 
 
