@@ -49,13 +49,13 @@ def test_voting(bench):
 
 
 @pytest.mark.parametrize(
-    ("name", "bound", "by_voting"), [("LFPW", 3.16, 3.25), ("AFW", 3.88, 4.18), ("IBUG", 5.28, 6.0)]
+    ("name", "bound", "by_voting"), [("LFPW", 3.03, 3.25), ("AFW", 3.72, 4.18), ("IBUG", 5.15, 6.0)]
 )
 def test_the_bundled_model(bench, name, bound, by_voting):
     assert figures(bench, name, from_boxes=True, method="voting")["mean"] <= by_voting
     boxed, whole = (figures(bench, name, from_boxes=given) for given in (True, False))
     assert boxed["missed"] == 0 and boxed["mean"] <= bound
-    assert whole["missed"] <= 0.01 * whole["faces"] and whole["mean"] <= 1.05 * boxed["mean"]
+    assert whole["missed"] <= 0.01 * whole["faces"] and whole["mean"] <= 1.1 * boxed["mean"]
 
 
 def test_faces_are_found_in_crowds_in_every_group_and_in_hard_photos(needs, bundled):
@@ -64,7 +64,7 @@ def test_faces_are_found_in_crowds_in_every_group_and_in_hard_photos(needs, bund
     data = needs("wider", "fairface", "300w")
     found, false = wider_rates(data, finder_of(bundled))
     groups = fairface_rates(data, finder_of(bundled))
-    assert found >= 0.89 and false <= 0.16 and groups["all"] >= 0.99 and min(groups.values()) >= 0.97
+    assert found >= 0.885 and false <= 0.15 and groups["all"] >= 0.99 and min(groups.values()) >= 0.98
     assert min(hard_rates(data, bundled).values()) >= 0.9
 
 

@@ -16,12 +16,18 @@ from test_pipeline import error_of
 import facelm
 from facelm.api.training_data import TrainingData
 from facelm.core.geometry import Frame, rotation, to_complex, to_xy
-from facelm.core.records import shape_of
+from facelm.core.picture import Picture
+from facelm.core.records import Estimate, shape_of
+from facelm.core.schemes import mean_shape
 from facelm.io import artifacts
 from facelm.io.labels.pts import format_pts
 from facelm.io.photos import open_picture
 from facelm.methods.refine.cascade import approach, finish
+from facelm.methods.refine.polish import polish
+from facelm.methods.refine.train_polisher import _lean
+from facelm.pipeline.model import BUNDLED
 from facelm.training.augment import Recipe, render_copy
+from facelm.training.faces import FaceSet, TrainingFace
 
 PLAIN = Recipe(face_pixels=100, distortion=0, turned=0, nodded=0, covered=0, shaded=0, degraded=0)
 VEINS = to_complex([(-1, 0), (-0.5, -0.35), (0.3, -0.45), (1, -0.1), (0.6, 0.3), (-0.3, 0.2), (0.1, -0.1)])
@@ -154,3 +160,16 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     assert abs(shape_of(found) - to_complex(points)).mean() < 3
     script = "import facelm, sys; facelm.Localizer(sys.argv[1])(sys.argv[2]); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, model, training / "00.jpg"], check=True)
+
+
+@pytest.mark.parametrize(("shift", "noise", "expected"), [(0.01, 0.002, 0.01), (0.0, 0.01, 0.0)])
+def test_the_labels_lean_is_learned_unless_chance_explains_it(bundled, shift, noise, expected):
+    mean, rng = mean_shape(bundled.scheme), np.random.default_rng(0)
+    fitted, pixels = (50 + 50j) + 30j * mean, np.zeros((100, 100), np.uint8)  # On its side, and too small to polish.
+    faces = [TrainingFace(pixels, fitted + 30j * rng.normal(shift, noise), np.ones(68, bool), n) for n in range(60)]
+    estimate = Estimate(fitted, np.ones(68), face_odds=9.0)
+    polisher = replace(artifacts.load(BUNDLED / "polisher.h5")[1], lean=0.0)
+    lean = _lean(polisher, FaceSet(bundled.scheme, faces), lambda *_: estimate, None)
+    assert lean == pytest.approx(expected, abs=0.0007)
+    moved = polish(Picture.of(pixels), estimate, replace(polisher, lean=lean)).shape
+    assert np.allclose(moved, fitted + 30j * lean, atol=0.02)

@@ -120,7 +120,7 @@ class WordVoteSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    samples: Count = 608_000  # Augmented copies of the faces...
+    samples: Count = 1_040_000  # Augmented copies of the faces...
     samples_per_face: Count = 400  # ...or so many of each, if that is fewer.
     batch: Annotated[int, Meta(ge=8, le=1024)] = 32
     sightings: Annotated[int, Meta(ge=1, le=7)] = 4  # Crops in each batch that only teach what is a face.

@@ -78,6 +78,7 @@ LAYOUTS = {
         "methods.refine.polish:Polisher",
         layout=_PLACES, stages=[_STAGE], mirror_order="i *", templates="f4 *,*,128", error_weights="f8 8",
         point_offsets="f8 L", confidence_weights="f8 3", gate="f8 2", error_modes="f8 *,*", tolerance="f8",
+        lean="f8",
     ),
     "habits": _group("methods.detect.habits:Habits", count="i", frames="c16 *,2", sizes="f8 2"),
     "pose": _group(

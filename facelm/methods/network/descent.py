@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from facelm.methods.network.trunk import HAS_BFLOAT16
 from facelm.runtime.messages import progress
 from facelm.runtime.threads import single_threaded_blas
 
@@ -29,7 +30,7 @@ class Checkpoint(Protocol):
 
 
 class _Muon(torch.optim.Optimizer):
-    """Momentum, made orthogonal (Jordan et al. 2024). PyTorch's own takes no convolutions, and computes in 16 bits."""
+    """Momentum, made orthogonal (Jordan et al. 2024). PyTorch's own takes no convolutions, and always uses 16 bits."""
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -46,12 +47,12 @@ class _Muon(torch.optim.Optimizer):
 def _orthogonal(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T.contiguous()
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if HAS_BFLOAT16 else torch.float32)
     linear, cubic, quintic = _NEWTON_SCHULZ
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+    return matrix.float()
 
 
 def descend(

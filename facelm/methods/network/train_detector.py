@@ -12,7 +12,7 @@ from facelm.methods.network.descent import Checkpoint, descend
 from facelm.methods.network.detector import STRIDE, UNIT_PIXELS, NetworkDetector
 from facelm.methods.network.export import exported
 from facelm.methods.network.scenes import SIDE, Sample, Studio
-from facelm.methods.network.trunk import Trunk, convolution, doubled, separable
+from facelm.methods.network.trunk import Trunk, convolution, doubled, quick_precision, separable
 
 _WIDTH = 48
 _CELLS = square_grid(SIDE // STRIDE, (SIDE - STRIDE) / 2) + (SIDE - 1) * (0.5 + 0.5j)
@@ -38,8 +38,10 @@ class DetectorModule(nn.Module):
             nn.Module.get_parameter(self.cells, "bias").copy_(torch.tensor([-4.0, 0, 0, 0, 0.5, 0]))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        fine, coarse = self.trunk(pixels)
-        return self.cells(self.merged(self.fine(fine) + doubled(self.wide(self.coarse(coarse)))))
+        with quick_precision(self):
+            _, fine, coarse = self.trunk(pixels)
+            merged = self.merged(self.fine(fine) + doubled(self.wide(self.coarse(coarse))))
+        return self.cells(merged.float())
 
 
 def _targets(sample: Sample) -> Array:

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as surprise
 
-from facelm.core.geometry import Array, Frame, aligned, face_frame, frame_of, rotation, square_grid, to_xy
+from facelm.core.geometry import Array, Frame, aligned, face_frame, frame_of, rotation, to_xy
 from facelm.core.picture import Picture
 from facelm.core.records import CONFIDENT_WITHIN
 from facelm.core.settings import NetworkSettings
 from facelm.methods.network.descent import Checkpoint, descend
 from facelm.methods.network.export import exported
+from facelm.methods.network.landmark_module import IN_BYTES, LandmarkModule
 from facelm.methods.network.landmarks import FACE_PIXELS, SIDE, LandmarkNetwork, cut, stretched
 from facelm.methods.network.sightings import Sighting
-from facelm.methods.network.trunk import Trunk, convolution, doubled, separable
 from facelm.training.augment import Recipe, render_copy
 from facelm.training.faces import FaceSet
 from facelm.training.photometry import recolour
@@ -51,49 +51,13 @@ _GENTLE = replace(
     dimmed=0.02,
     cut=0.03,
 )
-_GENTLE_FROM = 0.84
-_WIDTH, _STRIDE = 64, 8
+_GENTLE_FROM = 0.75
+_OTHERS_SHARE = 0.42  # Of the samples, for datasets other than the reference.
 _MAP_SIGMA = 4.5  # Pixels.
 _GUESS_WEIGHT = 0.1  # What an unlabelled point's guessed place counts for.
 _UNFLAGGED_WEIGHT = 0.1  # What "not covered" counts for in a dataset that does not say.
 _FORGIVEN_SHIFT = 0.7  # Of a whole face's labels, in datasets other than the reference.
 _MODES = 8
-_IN_BYTES = ("/trunk/stem", "/trunk/blocks")  # The decoder keeps its precision.
-
-
-class LandmarkModule(nn.Module):
-    """Each point is the expectation of a softmax map, moved by what the features under that map say."""
-
-    cells: Tensor
-
-    def __init__(self, points: int, pretrained: Mapping[str, Array] | None) -> None:
-        super().__init__()
-        self.trunk = Trunk(pretrained, deep=True)
-        self.lateral = nn.ModuleList(convolution(channels, _WIDTH, rectified=False) for channels in (64, 96, 128))
-        self.middle, self.fine = separable(_WIDTH, 5), nn.Sequential(separable(_WIDTH), separable(_WIDTH))
-        self.maps = nn.Conv2d(_WIDTH, points, 1)
-        self.whole = convolution(128, 192)
-        self.context, self.local = nn.Linear(192, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
-        self.identity = nn.Parameter(torch.zeros(points, _WIDTH))
-        self.readout = nn.Parameter(torch.zeros(points, _WIDTH, 4))
-        self.face = nn.Linear(192, 1)
-        cells = square_grid(SIDE // _STRIDE, (SIDE - _STRIDE) / 2) + (SIDE - 1) * (0.5 + 0.5j)
-        self.register_buffer("cells", torch.tensor(to_xy(cells), dtype=torch.float32))
-
-    def predict(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Maps (N, L, cells); for each point x, y, log error and the log odds of being covered; those of a face."""
-        features = self.trunk(pixels)
-        fine, middle, coarse = (layer(level) for layer, level in zip(self.lateral, features))
-        decoded = self.fine(fine + doubled(self.middle(middle + doubled(coarse))))
-        maps = self.maps(decoded).flatten(2)
-        attention, whole = maps.softmax(-1), self.whole(features[-1]).mean((2, 3))
-        under = attention @ decoded.flatten(2).transpose(1, 2)
-        under = under + (self.local(under) + self.context(whole)[:, None] + self.identity).relu()
-        read = (under.transpose(0, 1) @ self.readout).transpose(0, 1)
-        return maps, torch.cat([attention @ self.cells + 2 * read[..., :2], read[..., 2:]], -1), self.face(whole)[:, 0]
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.predict(pixels)[1:]
 
 
 class _Lesson(nn.Module):
@@ -105,7 +69,7 @@ class _Lesson(nn.Module):
         parts = np.array([face.part for face in faces.faces])
         self.habits = nn.Parameter(torch.zeros(parts.max() + 1, _MODES + 1, 2 * len(faces.mean)))
         self.references = settings.reference_datasets or parts.max() + 1
-        self.chances = faces.shared(faces.rarity() * faces.expressiveness(), settings.reference_datasets, 0.5)
+        self.chances = faces.shared(faces.rarity() * faces.expressiveness(), settings.reference_datasets, _OTHERS_SHARE)
         departures = np.ascontiguousarray(aligned(faces.shapes, faces.mean) - faces.mean).view(float)
         axes = np.linalg.svd(departures[:: 1 + len(faces) // 3000], full_matrices=False)[2][:_MODES]
         self.modes = np.pad(axes, ((0, _MODES - len(axes)), (0, 0)))
@@ -198,7 +162,7 @@ def train_landmarks(
         assess,
     )
     return LandmarkNetwork(
-        exported(lesson.module, np.stack(crops), _IN_BYTES, any_size=False), faces.mean, np.zeros((0, len(faces.mean)))
+        exported(lesson.module, np.stack(crops), IN_BYTES, any_size=False), faces.mean, np.zeros((0, len(faces.mean)))
     )
 
 

@@ -14,13 +14,27 @@ _STRIDE_16 = ((5, 5, 3, 96), *[(0, 3, 2, 96)] * 4, (3, 0, 4, 96))
 # Its maps are 4 cells wide here, so only the middle of the pretrained 5 × 5 kernels is kept, which trains much faster.
 _STRIDE_32 = ((3, 3, 6, 128), (3, 3, 4, 128), (0, 3, 4, 128), (0, 3, 3, 128), (0, 3, 4, 128), (0, 3, 4, 128))
 _MEAN_LEVEL, _LEVEL_SPREAD = 114.5, 57.6  # Of ImageNet's photos.
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def quick_precision(module: nn.Module) -> torch.autocast:
+    """Training runs in 16 bits on processors that have them, which is half as fast again."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=module.training and HAS_BFLOAT16)
+
+
+class _Convolution(nn.Conv2d):
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training or self.groups == 1 or (self.stride, self.kernel_size) == ((1, 1), (3, 3)):
+            return super().forward(features)
+        with torch.autocast("cpu", enabled=False):  # In 16 bits, these gradients take ten times as long.
+            return super().forward(features.float()).to(features.dtype)
 
 
 def convolution(
     inputs: int, outputs: int, size: int = 1, stride: int = 1, *, depthwise: bool = False, rectified: bool = True
 ) -> nn.Sequential:
     layers: OrderedDict[str, nn.Module] = OrderedDict(
-        conv=nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=inputs if depthwise else 1, bias=False),
+        conv=_Convolution(inputs, outputs, size, stride, size // 2, groups=inputs if depthwise else 1, bias=False),
         bn=nn.BatchNorm2d(outputs),
     )
     if rectified:
@@ -61,7 +75,7 @@ def _stage(inputs: int, blocks: tuple[tuple[int, int, int, int], ...]) -> nn.Seq
 
 
 class Trunk(nn.Module):
-    """From uint8 RGB (N, H, W, 3) to features at strides 8 (64 channels), 16 (96) and, if `deep`, 32 (128)."""
+    """From uint8 RGB (N, H, W, 3) to features at strides 4 (32 channels), 8 (64), 16 (96) and, if `deep`, 32 (128)."""
 
     def __init__(self, pretrained: Mapping[str, Array] | None, *, deep: bool) -> None:
         super().__init__()
@@ -87,7 +101,7 @@ class Trunk(nn.Module):
         features = [self.stem(((pixels.float() - _MEAN_LEVEL) / _LEVEL_SPREAD).permute(0, 3, 1, 2))]
         for block in self.blocks:
             features.append(block(features[-1]))
-        return features[2:]
+        return features[1:]
 
 
 def _middle(weights: Tensor, like: Tensor) -> Tensor:

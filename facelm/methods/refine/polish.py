@@ -31,6 +31,7 @@ class Polisher:
     gate: Array  # Logistic, for `Reading.likeness`; then an offset.
     error_modes: Array  # (K, 2 L) How the errors that are left vary together, in face units.
     tolerance: float  # In face sizes: how near its label a point is right.
+    lean: float  # In face sizes: how far to the right labels lie, which training on mirror images cannot learn.
 
     @property
     def follows_network(self) -> bool:
@@ -56,7 +57,8 @@ def polish(picture: Picture, earlier: Estimate, polisher: Polisher) -> Estimate:
 
 
 def read(picture: Picture, earlier: Estimate, polisher: Polisher) -> Reading:
-    size, pair = abs(frame_of(earlier.shape, polisher.layout.mean).axis), earlier.shape[None].repeat(2, axis=0)
+    axis, pair = frame_of(earlier.shape, polisher.layout.mean).axis, earlier.shape[None].repeat(2, axis=0)
+    size = abs(axis)
     if size >= _FEWEST_PIXELS or not polisher.follows_network:
         pair = descend(picture, pair, polisher.stages, polisher.layout, polisher.mirror_order)
     shape = (pair[0] + pair[1]) / 2
@@ -73,7 +75,8 @@ def read(picture: Picture, earlier: Estimate, polisher: Polisher) -> Reading:
             float(matches.mean()),
         )
     own = np.array([doubt, moves, spreads, unlike]).T
-    return Reading(shape, np.hstack([own, np.broadcast_to(own.sum(0) / len(own), own.shape)]), covered, likeness)
+    evidence = np.hstack([own, np.broadcast_to(own.sum(0) / len(own), own.shape)])
+    return Reading(shape + polisher.lean * axis, evidence, covered, likeness)
 
 
 def looks(picture: Picture, shape: Array, layout: Layout) -> Array:

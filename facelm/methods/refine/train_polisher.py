@@ -39,6 +39,7 @@ _FINEST_CELL, _COARSEST_CELL = 0.008, 0.055
 _PIXELS_A_CELL, _MOST_FACE_PIXELS = 3.5, 420
 _OTHERS_SHARE, _FORGIVEN_SHIFT = 0.25, 0.7  # For datasets other than the reference.
 _LOST_FROM = 0.12  # A mean error, in face sizes, that no polish would mend.
+_FEWEST_FOR_A_LEAN = 12
 _TEMPLATES, _ERROR_MODES = 8, 100
 _NETWORK_GATE = np.array([1.0, 3.0])
 
@@ -61,7 +62,7 @@ def train_polisher(
 
     The first `references` datasets say where a point belongs.
     """
-    training, held_out, layout = faces.with_mirrors(), held_out.with_mirrors(), learn_layout(faces)
+    training, layout = faces.with_mirrors(), learn_layout(faces)
     recipe = _FACE_RECIPE if faces.are_faces else _OBJECT_RECIPE
 
     def trials(source: FaceSet, count: int, recipe: Recipe) -> list[_Trial]:
@@ -75,7 +76,7 @@ def train_polisher(
     pixels = round(max(recipe.face_pixels, min(_PIXELS_A_CELL / min(cells), available, _MOST_FACE_PIXELS)))
     count = min(settings.samples, settings.samples_per_face * len(faces))
     recipe, count = replace(recipe, face_pixels=pixels), 100 + count * recipe.face_pixels // pixels
-    taught, checks = trials(training, count, recipe), trials(held_out, 60 + count // 25, recipe)
+    taught, checks = trials(training, count, recipe), trials(held_out.with_mirrors(), 60 + count // 25, recipe)
     stages = _train_stages(taught, checks, layout, cells, settings, rng, references)
 
     follows_network = plain[0].earlier.face_odds is not None
@@ -83,8 +84,11 @@ def train_polisher(
     mirror_order = faces.scheme.mirror_order if faces.scheme.mirror else np.zeros(0, int)
     nothing = np.zeros(0)
     polisher = Polisher(
-        layout, stages, mirror_order, templates, nothing, nothing, nothing, _NETWORK_GATE, nothing, settings.tolerance
-    )
+        layout, stages, mirror_order, templates, error_weights=nothing, point_offsets=nothing,
+        confidence_weights=nothing, gate=_NETWORK_GATE, error_modes=nothing, tolerance=settings.tolerance, lean=0.0,
+    )  # fmt: skip
+    if faces.scheme.mirror:
+        polisher = replace(polisher, lean=_lean(polisher, held_out, earlier, references))
     # Other photos are harder than these, but by less than the training copies are.
     mild = replace(recipe, covered=0.1, masked=0.02 * faces.are_faces, shaded=0.1, degraded=0.2, **_AS_FOUND)
     unseen = _trials(held_out, 150 + count // 10, mild, earlier, rng, scenery, None, by_rarity=False)
@@ -182,6 +186,22 @@ def _train_stages(
             stages.append(stage)
             samples, unseen = advanced, after
     return tuple(stages)
+
+
+def _lean(polisher: Polisher, held_out: FaceSet, earlier: Earlier, references: int | None) -> float:
+    """The labels' mean offset to the right of the fits, shrunk by as much as chance could explain."""
+
+    def offset(face: TrainingFace) -> float:
+        picture, frame = Picture.of(face.pixels), frame_of(face.shape, held_out.mean)
+        shape = read(picture.grey(), earlier(picture, frame), polisher).shape
+        return float(((face.shape - shape) / frame.axis)[face.labelled].real.mean())
+
+    offsets = np.array(list(parallel(offset, [face for face in held_out.faces if face.part < (references or np.inf)])))
+    offsets = offsets[abs(offsets) < _LOST_FROM / 2]
+    if len(offsets) < _FEWEST_FOR_A_LEAN:
+        return 0.0
+    mean = float(offsets.mean())
+    return mean * max(0.0, 1 - float(offsets.var()) / len(offsets) / (mean**2 + 1e-12))
 
 
 def _templates(trials: Sequence[_Trial], layout: Layout, rng: np.random.Generator) -> Array:
