@@ -9,6 +9,8 @@ from facelm.core.records import Estimate, Region
 from facelm.core.schemes import mean_shape
 from facelm.pipeline.interfaces import Fitter, Setup
 
+_CLEAR_FROM_PIXELS, _UPRIGHT_COSINE = 32, 0.7  # A smaller face looks doubtful to the network at every roll.
+
 
 class VotingFitter(Fitter):
     good_fit = 0.45
@@ -59,7 +61,11 @@ class NetworkFitter(Fitter):
         """It reaches farther than voting does. A detector that mistakes the roll does so by right angles."""
         if not self.setup.config.search.retries:
             return ()
-        return (-50, 50, -105, 105, 180) if region.box else (180, 90, -90) if region.chance > 0.5 else ()
+        if region.box:
+            return (-50, 50, -105, 105, 180)
+        axis = region.frame.axis if region.frame else 1
+        is_small_and_upright = _UPRIGHT_COSINE * abs(axis) < axis.real < _CLEAR_FROM_PIXELS
+        return (180, 90, -90) if region.chance > 0.5 and not is_small_and_upright else ()
 
 
 class RefinerFitter(Fitter):

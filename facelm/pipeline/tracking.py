@@ -27,7 +27,7 @@ _FARTHEST_STEP, _FARTHEST_RETURN = 0.35, 0.9
 _SAME_FACE, _SAME_SIZE = 0.4, 1.5
 _LEAST_ODDS, _SURE_ODDS, _LEAST_SCORE = -1.5, 2.0, 0.4
 # A point that moves this many face sizes is followed at once. Less is taken for noise, and averaged.
-_NOISE, _LEAST_FOLLOWING = 0.007, 0.1
+_NOISE, _LEAST_FOLLOWING = 0.0085, 0.1
 _NEIGHBOURHOOD = 0.07
 _THUMBNAIL = (32, 18)
 _CUT_CORRELATION, _CUT_LEVELS = 0.6, 6
