@@ -215,3 +215,10 @@ def test_which_attempt_wins(confidences, odds, chosen, tried):
     left = iter(fits)
     assert best_attempt(lambda _: next(left), [Frame(0j, 1 + 0j)], (180, 90), mean, 0.6, 240) is fits[chosen]
     assert len(list(left)) == 3 - tried
+
+
+def test_of_several_placements_one_that_shows_a_face_wins():
+    mean = np.array([-0.5 - 0.5j, 0.5 - 0.5j, 0.5j])
+    fits = [Estimate(mean, np.full(3, 0.6), face_odds=-5), Estimate(mean + 0.5, np.full(3, 0.9), face_odds=10)]
+    left = iter(fits)
+    assert best_attempt(lambda _: next(left), [Frame(0j, 1 + 0j)] * 2, (), mean, 0.6, 240) is fits[1]

@@ -33,11 +33,11 @@ def best_attempt(
             fit.confidence.mean() * _plausibility(fit.shape, frame, mean, usual_roll)
             for fit, frame in zip(fits, frames)
         ]
-        own = fits[int(np.argmax(qualities))]
+        own, own_quality = max(zip(fits, qualities), key=lambda pair: (_is_upright(pair[0]), pair[1]))
         if _is_upright(own):
             return own
-        if quality < enough and (best is None or max(qualities) > quality):
-            quality, best = max(qualities), own
+        if quality < enough and (best is None or own_quality > quality):
+            quality, best = own_quality, own
         if quality >= enough and own.face_odds is None:
             break
     assert best
