@@ -41,7 +41,7 @@ _OTHERS_SHARE, _FORGIVEN_SHIFT = 0.25, 0.7  # For datasets other than the refere
 _LOST_FROM = 0.12  # A mean error, in face sizes, that no polish would mend.
 _FEWEST_FOR_A_LEAN = 12
 _TEMPLATES, _ERROR_MODES = 8, 100
-_NETWORK_GATE = np.array([1.0, 3.0])
+_NETWORK_GATE = np.array([1.0, 0.5])  # A network's odds of a face, as they bear on its points' confidence.
 
 
 class _Trial(NamedTuple):
