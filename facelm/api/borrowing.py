@@ -67,8 +67,7 @@ def _on_faces(faces: FaceSet) -> list[tuple[TrainingFace, Array, Frame]]:
     def match(face: TrainingFace) -> tuple[TrainingFace, Array, Frame] | None:
         picture, own = Picture.of(face.pixels), frame_of(face.shape, faces.mean)
         for fit in chain.fits(picture, chain.regions(picture)):
-            frame = frame_of(fit.estimate.shape, chain.mean)
-            placement = Frame(frame.to_face(own.centre), own.axis / frame.axis)
+            placement = Frame(fit.frame.to_face(own.centre), own.axis / fit.frame.axis)
             if abs(placement.centre) < _WITHIN and _SIZES[0] < abs(placement.axis) < _SIZES[1]:
                 return face, fit.estimate.shape, placement
         return None

@@ -92,12 +92,13 @@ class Picture:
     def _level_around(self, centre: complex, reach: float, step: float) -> Level:
         """As `level`, but a small part of a large photo is reduced alone."""
         level, wanted = self._at_hand(step)
+        if level.reduction == wanted:
+            return level
         is_small = (2 * reach) ** 2 < _SMALL_SHARE * self.width * self.height
         is_within = 0 <= centre.real < self.width and 0 <= centre.imag < self.height
-        if level.reduction < wanted and not (is_small and is_within):
+        if not (is_small and is_within):
             return self.level(step)
-        if level.reduction < wanted:
-            level = level.around(centre, reach + 3 * wanted, wanted // level.reduction)
+        level = level.around(centre, reach + 3 * wanted, wanted // level.reduction)
         while level.reduction < wanted:
             level = level.halved()
         return level

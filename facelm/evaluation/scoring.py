@@ -209,11 +209,11 @@ def _photos_of_labels(name: str, photos: Iterable[str], labels: Sequence[Annotat
 def _assign(found: ShapeSpool, labels: Array, ranges: list[range]) -> Array:
     pairs = np.array([(label, face) for label, faces in enumerate(ranges) for face in faces], int).reshape(-1, 2)
     distances = np.full(len(pairs), np.inf)
-    for start in range(0, len(pairs), _CHUNK):
-        label, face = pairs[start : start + _CHUNK].T
+    for some in _chunks(np.arange(len(pairs))):
+        label, face = pairs[some].T
         shapes = found[face]
         same = np.flatnonzero(is_same_face(shapes, labels[label]))
-        distances[start + same] = mean_distances(shapes[same], labels[label[same]])
+        distances[some[same]] = mean_distances(shapes[same], labels[label[same]])
     return assign_faces(pairs[np.isfinite(distances)], distances[np.isfinite(distances)], len(labels))
 
 

@@ -18,7 +18,7 @@ HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def quick_precision(module: nn.Module) -> torch.autocast:
-    """Training runs in 16 bits on processors that have them, which is half as fast again."""
+    """Training runs in 16 bits on processors that have them, where that is faster."""
     return torch.autocast("cpu", torch.bfloat16, enabled=module.training and HAS_BFLOAT16)
 
 
