@@ -1,14 +1,20 @@
-# make test | lint | demo [PHOTOS=folder] | test-oldest | test-windows
+# make test | lint | demo [PHOTOS=folder] | install | test-windows
 # make check-data | afw | ibug | imm | model | bench  DATA=folder     (docs/benchmarks.md describes the folder)
 
 DATA ?= data
 OUT ?= out
 PYTHON ?= python3
+# Run from elsewhere, since a version manager would look for the Python that .python-version names.
+system_python = "$$(cd / && $(PYTHON) -c 'import sys; print(sys.executable)')"
 VENV ?= .venv
 BACKGROUNDS ?= $(DATA)/backgrounds
 MODEL ?= facelm/data/model
 
 bin := $(abspath $(VENV))/bin
+python_version := $(shell cat .python-version)
+# uv finds or fetches that Python. Where uv is not installed, any Python 3 gives it an environment of its own.
+uv := $(or $(shell command -v uv),.venv-uv/bin/uv)
+no_python := "facelm needs Python $(python_version): install it, or uv, and run make again"
 facelm := "$(bin)/facelm"
 w300 := $(DATA)/300w
 training := "$(w300)/lfpw/trainset" "$(w300)/helen/trainset"
@@ -18,15 +24,16 @@ contents = $(shell find -L $(1) 2>/dev/null | sed 's/[ :\#]/\\&/g')
 code := $(wildcard facelm/*.py facelm/*/*.py facelm/*/*/*.py facelm/data/schemes/*)
 training_files := $(call contents,$(training))
 
-.PHONY: test lint demo test-oldest test-windows check-data afw ibug imm model bench clean
+.PHONY: test lint demo install test-windows check-data afw ibug imm model bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 .NOTPARALLEL:
 
 test: $(VENV)/.test
-	"$(bin)/pytest" -q
+	"$(bin)/pytest" -q -n auto --dist worksteal
 
-lint: $(VENV)/.lint
+lint: $(VENV)/.lint node_modules/.package-lock.json
+	npx eslint
 	"$(bin)/ruff" check .
 	"$(bin)/ruff" format --check .
 	"$(bin)/mypy"
@@ -38,15 +45,16 @@ demo: export DEMO_PHOTOS := $(or $(value PHOTOS),$(OUT)/demo/astronaut.jpg)
 demo: $(VENV)/.demo $(if $(value PHOTOS),,$(OUT)/demo/astronaut.jpg)
 	rm -f $(OUT)/demo/faces.jsonl
 	$(facelm) localize -o $(OUT)/demo/faces.jsonl -- "$$DEMO_PHOTOS" || test -s $(OUT)/demo/faces.jsonl
-	$(facelm) draw $(OUT)/demo/faces.jsonl -o $(OUT)/demo/drawn
+	$(facelm) draw $(OUT)/demo/faces.jsonl --overwrite -o $(OUT)/demo/drawn
 	@echo "The pictures are in $(OUT)/demo/drawn"
 
 $(OUT)/demo/astronaut.jpg: | $(VENV)/.demo
 	mkdir -p $(@D)
 	"$(bin)/python" -c "from skimage import data, io; io.imsave('$@', data.astronaut())"
 
-test-oldest:
-	bash .ci/oldest $(OUT)/oldest
+install: | $(uv)
+	"$(uv)" tool install -q --reinstall --compile-bytecode --python $(python_version) . || { echo $(no_python); exit 1; }
+	@"$(uv)" tool update-shell -q
 
 test-windows:
 	bash .ci/windows $(OUT)/windows
@@ -56,25 +64,31 @@ clean:
 
 # Environments. Each stamp stands for the extra of its name.
 
-$(VENV)/pyvenv.cfg:
-	$(PYTHON) -m venv $(VENV)
+.venv-uv/bin/uv:
+	@$(system_python) -m venv .venv-uv && .venv-uv/bin/pip install -q uv || { echo $(no_python); exit 1; }
 
-$(addprefix $(VENV)/.,test lint demo bench network): $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
-	"$(bin)/pip" install -q -e ".[$*]"
+$(VENV)/pyvenv.cfg: .python-version | $(uv)
+	@"$(uv)" venv -q --clear --python $(python_version) $(VENV) 2>/dev/null || { echo $(no_python); exit 1; }
+
+$(addprefix $(VENV)/.,test lint demo bench network): $(VENV)/.%: pyproject.toml $(VENV)/pyvenv.cfg
+	"$(uv)" pip install -q --python $(VENV) -e ".[$*]"
 	touch $@
 
-.venv-mediapipe/.ready:
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q mediapipe==0.10.14
+.venv-mediapipe/.ready: | $(uv)
+	"$(uv)" venv -q --clear --no-project --python 3.12 $(@D)
+	"$(uv)" pip install -q --python $(@D) mediapipe==0.10.14
 	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
 
 # Each benchmark looks for its data before anything is installed.
 
 check-data:
-	@$(PYTHON) benchmarks/check_data.py "$(DATA)"
+	@$(system_python) benchmarks/check_data.py "$(DATA)"
 
 has-%:
-	@$(PYTHON) benchmarks/check_data.py "$(DATA)" $(subst +, ,$*)
+	@$(system_python) benchmarks/check_data.py "$(DATA)" $(subst +, ,$*)
 
 # Smith et al.: the stages, the results and Fig. 4.
 

@@ -20,6 +20,9 @@ from facelm.io.labels.pts import format_pts
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
+# The commands that tests start, and their workers, fail where facelm's own code calls something deprecated.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent / "strict")
+
 FACELM = shutil.which("facelm", path=os.pathsep.join([str(Path(sys.executable).parent), sysconfig.get_path("scripts")]))
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals, modes, links or file names")
 SMALL_SETTINGS = """
