@@ -1,4 +1,4 @@
-# make test | lint | demo [PHOTOS=folder] | install | test-windows
+# make test | lint | demo [PHOTOS=folder] | install [EXTRAS=network,dask] | test-windows
 # make check-data | afw | ibug | imm | model | bench  DATA=folder     (docs/benchmarks.md describes the folder)
 
 DATA ?= data
@@ -7,7 +7,6 @@ PYTHON ?= python3
 # Run from elsewhere, since a version manager would look for the Python that .python-version names.
 system_python = "$$(cd / && $(PYTHON) -c 'import sys; print(sys.executable)')"
 VENV ?= .venv
-BACKGROUNDS ?= $(DATA)/backgrounds
 MODEL ?= facelm/data/model
 
 bin := $(abspath $(VENV))/bin
@@ -53,7 +52,7 @@ $(OUT)/demo/astronaut.jpg: | $(VENV)/.demo
 	"$(bin)/python" -c "from skimage import data, io; io.imsave('$@', data.astronaut())"
 
 install: | $(uv)
-	"$(uv)" tool install -q --reinstall --compile-bytecode --python $(python_version) . || { echo $(no_python); exit 1; }
+	"$(uv)" tool install -q --reinstall --compile-bytecode --python $(python_version) ".$(if $(EXTRAS),[$(EXTRAS)])" || { echo $(no_python); exit 1; }
 	@"$(uv)" tool update-shell -q
 
 test-windows:
@@ -153,35 +152,12 @@ $(OUT)/imm/summary.txt: $(call contents,"$(DATA)/imm") $(code) $(wildcard benchm
 
 # The bundled model. It is built in $(OUT)/model, where a killed run continues, and then copied into place.
 
-profiles := $(if $(shell test -d "$(DATA)/cfp_profile/train" && echo yes),$(DATA)/cfp_profile/train,$(OUT)/cfp-train.csv)
-all_faces := $(training) "$(DATA)/merl_rav/train/labels.csv" "$(profiles)"
-recipe := --config configs/bundled.toml
-scenery := --backgrounds "$(BACKGROUNDS)"
-scenes := --scenes "$(DATA)/wider/train_faces.csv"
-built := $(OUT)/model
-stages := $(addprefix $(built)/,detector.h5 network.h5 polisher.h5 pose.h5 weights.h5 refiner.h5)
-
-model: has-300w+cfp+merl_rav+wider+head_pose $(VENV)/.network $(filter $(OUT)/%,$(profiles)) $(stages)
-	mkdir -p $(MODEL)
-	cp $(stages) $(MODEL)
-
-$(built)/detector.h5: configs/bundled.toml
-	$(facelm) train-detector --network $(all_faces) $(scenes) $(scenery) $(recipe) -o $@
-$(built)/network.h5: $(built)/detector.h5
-	$(facelm) train-network $(all_faces) $(scenes) $(scenery) $(recipe) --detector $< \
-		--covered "$(DATA)/merl_rav/train_attributes.csv" -o $@
-$(built)/polisher.h5: $(built)/network.h5
-	$(facelm) train-polisher $(all_faces) $(scenery) $(recipe) --model $< -o $@
-$(built)/pose.h5: $(built)/network.h5 $(built)/polisher.h5
-	$(facelm) train-pose "$(DATA)/head_pose/tune.csv" $(recipe) $(addprefix --model ,$^) -o $@
-$(built)/weights.h5: configs/bundled.toml
-	$(facelm) build-db $(training) "$(profiles)" $(recipe) -o $(OUT)/bundled-db.h5
-	$(facelm) train-weights $(OUT)/bundled-db.h5 $(recipe) -o $@
-$(built)/refiner.h5: configs/bundled.toml
-	$(facelm) train-refiner $(training) "$(profiles)" $(scenery) $(recipe) -o $@
-
-$(OUT)/cfp-train.csv: | $(VENV)/.demo
-	"$(bin)/python" -m benchmarks.convert_cfp "$(DATA)/cfp-dataset" $@
+# Unless freed memory is kept for the next batch, training takes half as long again.
+model: export MALLOC_MMAP_THRESHOLD_ := 2000000000
+model: export MALLOC_TRIM_THRESHOLD_ := 4000000000
+model: has-300w+cfp+merl_rav+head_pose+backgrounds+training $(VENV)/.network .venv-mediapipe/.ready
+	"$(bin)/python" -m facelm.recipes.bundle --data "$(DATA)" --work $(OUT)/model --model $(MODEL) \
+		--config configs/bundled.toml --mediapipe .venv-mediapipe/bin/python $(ONLY)
 
 bench: has-300w $(VENV)/.bench .venv-mediapipe/.ready
-	YUNET="$(YUNET)" "$(bin)/python" -m benchmarks "$(DATA)" $(OUT)/bench $(ONLY)
+	"$(bin)/python" -m benchmarks "$(DATA)" $(OUT)/bench $(ONLY)

@@ -27,7 +27,7 @@ def _boxes(name: str) -> Part:
 
 
 _300W = "https://ibug.doc.ic.ac.uk/resources/facial-point-annotations/"
-_CONVERTED = "docs/benchmarks.md says how to lay it out."
+_CONVERTED = "docs/data.md says how to lay it out."
 SETS = {
     "300w": DataSet(
         f"Download lfpw.zip, helen.zip, afw.zip and ibug.zip from {_300W}, and unpack each into 300w/NAME. "
@@ -53,18 +53,25 @@ SETS = {
         "Put photos without faces, such as BSDS500's, into backgrounds.", (_part("backgrounds/*.*", 341, 40),)
     ),
     "merl_rav": DataSet(
-        f"MERL-RAV's labels go on AFLW's photos; {_CONVERTED}",
-        tuple(
-            _part(f"merl_rav/{name}", 1)
-            for split in ("train", "test")
-            for name in (f"{split}/labels.csv", f"{split}_attributes.csv")
+        "Put MERL-RAV's merl_rav_labels folder here, and AFLW's photos anywhere under aflw.",
+        (_part("merl_rav_labels/*/trainset/*.pts", 15449, 1, "merl_rav/train/labels.csv"),),
+    ),
+    "training": DataSet(
+        "The bundled model's further training data; docs/data.md lists where each comes from.",
+        (
+            _part("WIDER_train/images/*/*.jpg", 12880, 3000),
+            _part("wider_face_split/wider_face_train.mat", 1),
+            _part("fairface/train/*.jpg", 86744, 7000),
+            _part("muct/jpg/*.jpg", 3755),
+            _part("muct/muct76-opencv.csv", 1),
+            _part("cew/*.jpg", 1192),
+            _part("imagenet/*.JPEG", 1000),
+            _part("yunet.onnx", 1),
         ),
     ),
-    "wider": DataSet(
-        f"WIDER FACE; {_CONVERTED}", (_part("wider/train_faces.csv", 1), _part("wider/test_faces.csv", 1))
-    ),
+    "wider": DataSet(f"WIDER FACE; {_CONVERTED}", (_part("wider/test_faces.csv", 1),)),
     "head_pose": DataSet(
-        f"AFLW2000-3D; {_CONVERTED}", (_part("head_pose/tune.csv", 1), _part("head_pose/test.csv", 1))
+        "Unpack AFLW2000-3D.zip, so that AFLW2000 exists.", (_part("AFLW2000/*.mat", 2000, 1, "head_pose/tune.csv"),)
     ),
     "fairface": DataSet(f"FairFace; {_CONVERTED}", (_part("fairface/test.csv", 1),)),
     "wings": DataSet(

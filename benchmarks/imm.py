@@ -14,7 +14,6 @@ import numpy as np
 import facelm
 from benchmarks.imm_figures import SAMPLE_SIZES, error_figure, sample_size_figure, summary, timing_table
 from facelm.api.train_svm import SVM_OVERSAMPLING
-from facelm.api.training_data import TrainingData
 from facelm.core.geometry import Array
 from facelm.core.schemes import mean_shape
 from facelm.core.settings import Config, Loss
@@ -24,8 +23,9 @@ from facelm.io.outputs import write_small_file, writing_text
 from facelm.io.photos import open_picture
 from facelm.methods.gibbs.localize import estimate_shape, run_chains, scale_reduction
 from facelm.methods.gibbs.model import GibbsModel
-from facelm.methods.gibbs.train import Samples, collect_samples, fit_model
+from facelm.methods.gibbs.train_model import Samples, collect_samples, fit_model
 from facelm.methods.gibbs.working_image import tables_of_photo
+from facelm.recipes.training_data import TrainingData
 from facelm.runtime.messages import show_messages
 from facelm.runtime.threads import available_cores
 from facelm.training.faces import FaceSet

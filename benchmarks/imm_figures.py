@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.measure import seconds
-from facelm.api.training_data import TrainingData
 from facelm.core.geometry import Array
 from facelm.core.settings import Config, Loss, SamplingSettings
 from facelm.evaluation.metrics import Normaliser, mean_distances, normalising_lengths
@@ -22,6 +21,7 @@ from facelm.methods.gibbs.model import GibbsModel
 from facelm.methods.gibbs.sampler import Posterior
 from facelm.methods.gibbs.tables import Tables, build_tables
 from facelm.methods.gibbs.working_image import tables_of_photo
+from facelm.recipes.training_data import TrainingData
 from facelm.runtime.threads import available_cores
 
 SAMPLE_SIZES = (2, 5, 10, 25, 50, 100, 150, 200, 300, 400)  # For each chain, after burn-in.

@@ -114,7 +114,7 @@ def _moved(localizer: facelm.Localizer, labels: Sequence[Annotation]) -> Iterato
 
 
 def _dlib_errors(training: Sequence[Annotation], test: Sequence[Annotation]) -> Iterator[float]:
-    def whole(pixels: Array) -> "dlib.rectangle":
+    def whole(pixels: Array) -> dlib.rectangle:
         return dlib.rectangle(1, 1, pixels.shape[1] - 2, pixels.shape[0] - 2)
 
     photos, test_photos = ([dlib.load_grayscale_image(each.image) for each in labels] for labels in (training, test))

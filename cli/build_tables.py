@@ -6,10 +6,10 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("build-tables")
+@options.command("build-tables", "facelm build-tables photos/ --model svm.h5 -o tables.h5")
 @click.argument("inputs", nargs=-1, required=True)
 @options.model
-@options.regions
+@options.regions()
 @options.config
 @options.output("The tables, such as tables.h5.")
 def command(**arguments: Any) -> None:

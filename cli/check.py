@@ -10,7 +10,7 @@ import facelm
 from facelm.runtime.messages import printable
 
 
-@click.command("check")
+@options.command("check", "facelm check labelled/")
 @click.argument("datasets", nargs=-1, required=True)
 @options.schemes
 @options.label_frame
@@ -19,7 +19,7 @@ from facelm.runtime.messages import printable
 def command(as_json: bool, **arguments: Any) -> None:
     """List labels that are probably wrong, the likeliest first.
 
-    DATASETS are folders of photos with .pts or .asf files, or annotation files.
+    DATASETS are folders of photos with their labels, or annotation files.
     """
     findings = facelm.check(**arguments)
     if as_json:

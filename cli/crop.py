@@ -6,8 +6,8 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("crop")
-@click.argument("results")
+@options.command("crop", "facelm crop photos/ --style arcface -o crops/")
+@click.argument("results", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("-o", "--output", required=True, metavar="FOLDER", help="For the crops and their index.jsonl.")
 @click.option(
     "--style", type=click.Choice(["arcface", "ffhq", "box"], case_sensitive=False), default="box", show_default=True
@@ -19,12 +19,14 @@ import facelm
 @click.option(
     "-f", "--format", type=click.Choice(["png", "jpg"], case_sensitive=False), default="png", show_default=True
 )
-@click.option("-j", "--jobs", type=click.IntRange(1), help="Threads. [default: the cores available]")
+@options.finding()
+@options.videos
 @options.root
 @options.scheme
 def command(**arguments: Any) -> None:
-    """Write aligned faces. Running it again does only what is missing.
+    """Cut out each face, upright and aligned.
 
-    RESULTS is a result or label file, or "-" for stdin.
+    SOURCE is photos, videos and folders, or a result or label file ("-" for stdin). Running it again does only what is
+    missing.
     """
     options.exit_if(facelm.crop(**arguments))

@@ -7,7 +7,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("evaluate", cls=options.WithTruth)
+@options.command("evaluate", "facelm evaluate faces.jsonl --truth labelled/", cls=options.WithTruth)
 @click.argument("results", nargs=-1, required=True)
 @click.option("--truth", multiple=True, required=True, metavar="DATASET...", help="The labelled datasets.")
 @click.option(

@@ -6,20 +6,23 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("export")
+@options.command("export", "facelm export faces.jsonl --format yolo -o yolo/")
 @click.argument("results")
-@options.output("A folder for pts; else a file, or - for stdout.", "PATH")
+@options.output("A folder for pts, yolo and labelme; else a file, or - for stdout.", "PATH")
 @click.option(
     "-f",
     "--format",
-    type=click.Choice(["pts", "dlib", "coco", "cvat", "tps", "csv", "jsonl", "h5"], case_sensitive=False),
+    type=click.Choice(
+        ["pts", "dlib", "coco", "cvat", "tps", "yolo", "labelme", "csv", "jsonl", "h5"], case_sensitive=False
+    ),
     help="[default: by extension; .xml is dlib and .json is coco]",
 )
+@click.option("--columns", default="", metavar="A,B", help="For CSV: only these columns or fields.")
 @options.root
 @options.scheme
 @options.label_frame
 def command(**arguments: Any) -> None:
-    """Write results or labels as .pts, dlib, COCO, CVAT, TPS or CSV.
+    """Convert results or labels for another tool.
 
     RESULTS is a result or label file, a labelled folder, or "-" for stdin.
     """

@@ -9,7 +9,7 @@ import facelm
 from facelm.runtime.messages import printable
 
 
-@click.command("info")
+@options.command("info", "facelm info my-model/")
 @click.argument("paths", nargs=-1)
 @options.as_json
 def command(paths: tuple[str, ...], as_json: bool) -> None:

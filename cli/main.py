@@ -16,11 +16,13 @@ from facelm.core.errors import FacelmError
 from facelm.runtime.messages import printable, show_messages
 from facelm.runtime.threads import tune_own_process
 
-_COMMANDS = (
-    "localize", "filter", "crop", "draw", "report", "review", "export", "check", "evaluate", "info",
-    "train", "train-network", "train-detector", "train-polisher", "train-pose",
-    "build-db", "train-weights", "train-refiner", "train-svm", "build-tables",
-)  # fmt: skip
+_GROUPS = {
+    "Everyday": ("localize", "draw", "crop", "blur", "timeline", "filter", "report"),
+    "Labels": ("review", "export", "check", "evaluate"),
+    "Training": ("train", "train-network", "train-detector", "train-polisher", "train-pose", "info"),
+    "The papers' stages": ("build-db", "train-weights", "train-refiner", "train-svm", "build-tables"),
+}
+_COMMANDS = [name for names in _GROUPS.values() for name in names]
 
 
 def _reader_left(error: OSError) -> bool:
@@ -38,6 +40,17 @@ class _Commands(click.Group):
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         return import_module(f"facelm_cli.{name.replace('-', '_')}").command if name in _COMMANDS else None
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each with its whole first sentence, which click would cut off, and its first example."""
+        for title, names in _GROUPS.items():
+            rows = []
+            for name in names:
+                command = self.get_command(context, name)
+                assert command and command.help and command.epilog
+                rows += [(name, command.help.splitlines()[0]), ("", f"$ {command.epilog.splitlines()[2].strip()}")]
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(max(map(len, _COMMANDS))), text) for name, text in rows])
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -59,7 +72,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="facelm")
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on stderr.")
 def facelm(quiet: bool) -> None:
-    """Find facial landmarks on a CPU. Start with: facelm localize PHOTOS"""
+    """Find facial landmarks on a CPU. `facelm COMMAND --help` lists a command's options."""
     show_messages(not quiet)
 
 

@@ -3,10 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -18,16 +19,21 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def command(name: str, *examples: str, **settings: Any) -> Callable[[Callable[..., None]], click.Command]:
+    # After \b, click leaves a paragraph's lines as they are.
+    return click.command(name, epilog="\n  ".join([f"\b\nExample{'s' * (len(examples) > 1)}:", *examples]), **settings)
+
+
 def output(description: str, metavar: str = "FILE") -> Decorator:
     return together(click.option("-o", "--output", required=True, metavar=metavar, help=description), overwrite)
 
 
-overwrite = click.option("--overwrite", is_flag=True, help="Replace an output even if it may be someone's own work.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an output even if that loses something.")
 config = click.option("--config", metavar="FILE", help="Settings in TOML, over the defaults.")
 model = click.option(
     "--model", multiple=True, metavar="PATH", help="An artifact or a folder of them; may repeat. [default: bundled]"
 )
-root = click.option("--root", metavar="FOLDER", help="Where the photos are, if not where the results say.")
+root = click.option("--root", metavar="FOLDER", help="Where the photos are, if not where the file says.")
 scheme = click.option("--scheme", metavar="NAME|FILE", help="The landmark scheme, if it is not recognised.")
 schemes = click.option(
     "--scheme", multiple=True, metavar="NAME|FILE", help="A built-in scheme or a TOML file; may repeat."
@@ -49,17 +55,41 @@ network_data = together(
     click.option("--trunk", metavar="FILE", help="The pretrained trunk's .safetensors, or 'none'. [default: download]"),
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-training = together(click.argument("datasets", nargs=-1, required=True), schemes, label_frame, config)
-regions = together(
-    click.option("--boxes", metavar="FILE", help="Face boxes: a 300-W .mat, or CSV with image,x0,y0,x1,y1."),
-    click.option("--detector", metavar="FILE", help="A detector artifact, OpenCV's YuNet .onnx file, or 'bundled'."),
-    click.option(
-        "--min-face",
-        type=click.IntRange(12),
-        metavar="PIXELS",
-        help="[default: 24; less in small photos, more from 1.6 megapixels]",
-    ),
+training = together(click.argument("datasets", nargs=-1, required=True), schemes, label_frame, root, config)
+videos = together(
+    click.option("--videos", is_flag=True, help="Also take the videos in folders that have photos."),
+    click.option("--no-smoothing", "smoothing", flag_value=False, default=None, help="Do not steady a video's points."),
 )
+
+
+def regions(smallest: str = "[default: 24; less in small photos, more from 1.6 megapixels]") -> Decorator:
+    return together(
+        click.option("--boxes", metavar="FILE", help="Face boxes: a 300-W .mat, or CSV with image,x0,y0,x1,y1."),
+        click.option(
+            "--detector", metavar="FILE", help="A detector artifact, OpenCV's YuNet .onnx file, or 'bundled'."
+        ),
+        click.option(
+            "--min-face", type=click.IntRange(12), metavar="PIXELS", help=f"The smallest to look for. {smallest}"
+        ),
+    )
+
+
+def finding(*smallest: str) -> Decorator:
+    """For every command that finds faces."""
+    return together(
+        model,
+        method,
+        regions(*smallest),
+        click.option("--max-faces", type=click.IntRange(1), help="Keep only the best so many faces of each photo."),
+        click.option(
+            "--every", type=click.IntRange(1), default=1, metavar="N", help="Take every Nth frame of a video."
+        ),
+        click.option(
+            "-j", "--jobs", type=click.IntRange(1), help="How many to work on at once. [default: the cores available]"
+        ),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+        config,
+    )
 
 
 class WithTruth(click.Command):

@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("report", cls=options.WithTruth)
+@options.command("report", "facelm report faces.jsonl -o report.html", cls=options.WithTruth)
 @click.argument("results")
 @options.output("The page, such as report.html.")
 @click.option("--truth", multiple=True, metavar="DATASET...", help="Labels, for error curves and the worst faces.")
@@ -19,4 +19,4 @@ def command(**arguments: Any) -> None:
 
     RESULTS is a result file, or "-" for stdin.
     """
-    facelm.report(**arguments)
+    options.exit_if(facelm.report(**arguments))

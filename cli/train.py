@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("train")
+@options.command("train", "facelm train labelled/ -o my-model/")
 @options.training
 @options.backgrounds
 @click.option("--own-detector", is_flag=True, help="Borrow nothing from the bundled model, nor its licence limit.")
@@ -23,7 +23,7 @@ import facelm
 def command(**arguments: Any) -> None:
     """Train a complete model for your own landmark scheme.
 
-    DATASETS are folders of photos with .pts or .asf files, or annotation files.
+    DATASETS are folders of photos with their labels, or annotation files.
     """
     from facelm.evaluation.text import format_training
 

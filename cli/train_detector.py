@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("train-detector")
+@options.command("train-detector", "facelm train-detector labelled/ -o detector.h5")
 @options.training
 @options.backgrounds
 @click.option("--network", is_flag=True, help="A network, not visual-word votes; needs PyTorch.")
@@ -15,6 +15,6 @@ import facelm
 def command(**arguments: Any) -> None:
     """Train a face detector.
 
-    DATASETS are folders of photos with .pts or .asf files, or annotation files.
+    DATASETS are folders of photos with their labels, or annotation files.
     """
     facelm.train_detector(**arguments)

@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("train-network")
+@options.command("train-network", "facelm train-network labelled/ -o network.h5")
 @options.training
 @options.backgrounds
 @options.network_data
@@ -16,6 +16,6 @@ import facelm
 def command(**arguments: Any) -> None:
     """Train the landmark network; needs PyTorch.
 
-    DATASETS are folders of photos with .pts or .asf files, or annotation files.
+    DATASETS are folders of photos with their labels, or annotation files.
     """
     facelm.train_network(**arguments)

@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("train-polisher")
+@options.command("train-polisher", "facelm train-polisher labelled/ --model m/ -o polisher.h5")
 @options.training
 @options.backgrounds
 @click.option("--model", multiple=True, required=True, metavar="PATH", help="The stages that it follows; may repeat.")
@@ -15,6 +15,6 @@ import facelm
 def command(**arguments: Any) -> None:
     """Train the last stages, and the confidence, on a model's errors.
 
-    DATASETS are folders of photos with .pts or .asf files, or annotation files.
+    DATASETS are folders of photos with their labels, or annotation files.
     """
     facelm.train_polisher(**arguments)

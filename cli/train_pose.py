@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("train-pose")
+@options.command("train-pose", "facelm train-pose angles.csv -o pose.h5")
 @click.argument("angles")
 @options.model
 @options.config

@@ -6,7 +6,7 @@ from facelm_cli import options
 import facelm
 
 
-@click.command("train-weights")
+@options.command("train-weights", "facelm train-weights db.h5 -o weights.h5")
 @click.argument("database")
 @options.config
 @options.output("The weights, such as weights.h5.")

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from facelm.api.blur import blur as blur
     from facelm.api.build_db import build_db as build_db
     from facelm.api.build_tables import build_tables as build_tables
     from facelm.api.check import check as check
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from facelm.api.report import report as report
     from facelm.api.review import serve_review as serve_review
     from facelm.api.table import to_dataframe as to_dataframe
+    from facelm.api.timeline import timeline as timeline
     from facelm.api.train import train as train
     from facelm.api.train_detector import train_detector as train_detector
     from facelm.api.train_network import train_network as train_network
@@ -43,10 +45,12 @@ if TYPE_CHECKING:
     from facelm.io.toml import load_config as load_config
     from facelm.io.toml import load_scheme as load_scheme
     from facelm.pipeline.localizer import Localizer as Localizer
-    from facelm.pipeline.tracking import Tracker as Tracker
+    from facelm.timelines.writing import Timeline as Timeline
+    from facelm.tracking.tracker import Tracker as Tracker
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _EXPORTS = {
+    "api.blur": ("blur",),
     "api.build_db": ("build_db",),
     "api.build_tables": ("build_tables",),
     "api.check": ("check",),
@@ -60,6 +64,7 @@ _EXPORTS = {
     "api.report": ("report",),
     "api.review": ("serve_review",),
     "api.table": ("to_dataframe",),
+    "api.timeline": ("timeline",),
     "api.train": ("train",),
     "api.train_detector": ("train_detector",),
     "api.train_network": ("train_network",),
@@ -77,7 +82,8 @@ _EXPORTS = {
     "io.results.files": ("read_results",),
     "io.toml": ("load_config", "load_scheme"),
     "pipeline.localizer": ("Localizer",),
-    "pipeline.tracking": ("Tracker",),
+    "timelines.writing": ("Timeline",),
+    "tracking.tracker": ("Tracker",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

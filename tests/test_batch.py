@@ -22,7 +22,8 @@ from test_video import write_clip
 
 import facelm
 from facelm.batch import cluster
-from facelm.core.records import MEASURES
+
+MEASURES = ["yaw", "pitch", "roll", "size", "sharpness", "eye_openness", "mouth_openness", "eyes_closed", "pupils"]
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from facelm.core.head import Head
 from facelm.core.picture import Picture
 from facelm.core.schemes import mean_shape
 from facelm.io.toml import builtin_schemes
-from facelm.methods.gibbs.train import assign_poses
+from facelm.methods.gibbs.train_model import assign_poses
 
 SCHEME = builtin_schemes()["ibug68"]
 MEAN = mean_shape(SCHEME)

@@ -14,7 +14,6 @@ from test_batch import wait_until
 from test_pipeline import error_of
 
 import facelm
-from facelm.api.training_data import TrainingData
 from facelm.core.geometry import Frame, rotation, to_complex, to_xy
 from facelm.core.picture import Picture
 from facelm.core.records import Estimate, shape_of
@@ -24,8 +23,8 @@ from facelm.io.labels.pts import format_pts
 from facelm.io.photos import open_picture
 from facelm.methods.refine.cascade import approach, finish
 from facelm.methods.refine.polish import polish
-from facelm.methods.refine.train_polisher import _lean
 from facelm.pipeline.model import BUNDLED
+from facelm.recipes.training_data import TrainingData
 from facelm.training.augment import Recipe, render_copy
 from facelm.training.faces import FaceSet, TrainingFace
 
@@ -146,12 +145,12 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     points = face.points[[36, 45, 30, 48, 54]]
     training, config = write_faces(tmp_path / "faces", astronaut, points, 12, 0), tmp_path / "tiny.toml"
     config.write_text(
-        small.read_text() + "[network]\nsamples = 2000\nbatch = 8\nsightings = 1\nrate = 0.008\n"
-        "[network_detector]\nsamples = 1200\nbatch = 8\nrate = 0.008\n"
+        small.read_text() + "[network]\nsamples = 2000\nbatch = 8\nrate = 0.008\n"
+        "[network_detector]\nsamples = 1200\nbatch = 8\nrate = 0.008\n[verifier]\nsamples = 640\nbatch = 16\n"
     )
     words = ["train", training, "--network", "--trunk", "none", "--config", config, "-o", model := tmp_path / "model"]
     with subprocess.Popen([FACELM, *map(str, words)], stderr=subprocess.DEVNULL) as process:
-        wait_until((model / ".detector.h5.checkpoint").exists, seconds=240)
+        wait_until((model / ".model.proposer.checkpoint").exists, seconds=240)
         process.kill()
     assert "continuing from step" in run(*words).stderr
     assert sorted(path.name for path in model.iterdir()) == ["detector.h5", "network.h5", "polisher.h5"]
@@ -162,14 +161,3 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     subprocess.run([sys.executable, "-c", script, model, training / "00.jpg"], check=True)
 
 
-@pytest.mark.parametrize(("shift", "noise", "expected"), [(0.01, 0.002, 0.01), (0.0, 0.01, 0.0)])
-def test_the_labels_lean_is_learned_unless_chance_explains_it(bundled, shift, noise, expected):
-    mean, rng = mean_shape(bundled.scheme), np.random.default_rng(0)
-    fitted, pixels = (50 + 50j) + 30j * mean, np.zeros((100, 100), np.uint8)  # On its side, and too small to polish.
-    faces = [TrainingFace(pixels, fitted + 30j * rng.normal(shift, noise), np.ones(68, bool), n) for n in range(60)]
-    estimate = Estimate(fitted, np.ones(68), face_odds=9.0)
-    polisher = replace(artifacts.load(BUNDLED / "polisher.h5")[1], lean=0.0)
-    lean = _lean(polisher, FaceSet(bundled.scheme, faces), lambda *_: estimate, None)
-    assert lean == pytest.approx(expected, abs=0.0007)
-    moved = polish(Picture.of(pixels), estimate, replace(polisher, lean=lean)).shape
-    assert np.allclose(moved, fitted + 30j * lean, atol=0.02)

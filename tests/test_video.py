@@ -2,7 +2,6 @@
 
 import json
 import os
-import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -16,18 +15,19 @@ from skimage import data
 import facelm
 from facelm.core.geometry import face_size, interpolate, to_xy
 from facelm.core.records import shape_of
-from facelm.io.video import read_frames
+from facelm.io.video.reading import Video
 
 CODECS = {".mp4": "h264", ".mov": "h264", ".mkv": "h264", ".webm": "vp8", ".avi": "mpeg4"}
 CORNER = 150 + 40j  # Of the head in the sample photo.
 
 
-def write_clip(path, frames, times=None):
+def write_clip(path, frames, times=None, rotation=0):
     options = {"movflags": "faststart"} if Path(path).suffix in (".mp4", ".mov") else {}
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(CODECS[Path(path).suffix], 25)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.bit_rate = 2_000_000
+        stream.set_display_rotation(rotation)
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         for number, pixels in enumerate(frames):
@@ -36,14 +36,6 @@ def write_clip(path, frames, times=None):
                 frame.pts, frame.time_base = round(1000 * times[number]), Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
-    return path
-
-
-def tagged_as_portrait(path):
-    """Turn the matrix in the track's header, as a phone does. Older PyAV cannot write it."""
-    upright, turned = (struct.pack(">5i", *(65536 * n for n in rows)) for rows in ((1, 0, 0, 0, 1), (0, 1, 0, -1, 0)))
-    before, name, after = Path(path).read_bytes().partition(b"tkhd")
-    Path(path).write_bytes(before + name + after.replace(upright, turned, 1))
     return path
 
 
@@ -131,9 +123,7 @@ def test_each_container_gives_a_record_a_frame_and_keeps_what_precedes_damage(he
 
 def test_a_phones_rotation_and_variable_rate_are_honoured(here, stage, face):
     times = [0, 0.04, 0.05, 0.2, 0.5]
-    records = list(
-        facelm.localize(tagged_as_portrait(write_clip("phone.mov", [np.rot90(stage(100 + 40j))] * 5, times)))
-    )
+    records = list(facelm.localize(write_clip("phone.mov", [np.rot90(stage(100 + 40j))] * 5, times, -90)))
     assert [record.time for record in records] == pytest.approx(times) and (records[0].width, records[0].height) == (
         480,
         240,
@@ -155,7 +145,7 @@ def test_videos_in_folders_resume_and_the_other_commands(here, stage, photos):
         run("localize", "clips", "--videos", "-j", 1, "-o", "out.jsonl", "--resume", status=1)
         assert Path("out.jsonl").read_bytes() == b"".join(lines)
     run("draw", "out.jsonl", "--pose", "-o", "drawn")
-    assert [frame.time for frame in read_frames("drawn/b.mp4")] == pytest.approx(np.arange(45) / 25)
+    assert [frame.time for frame in Video("drawn/b.mp4").frames()] == pytest.approx(np.arange(45) / 25)
     run("crop", "-", "-o", "crops", stdin=run("filter", "out.jsonl", "--worst", 3).stdout)
     run("report", "out.jsonl", "--faces", 2, "-o", "report.html")
     run("export", "out.jsonl", "-o", "out.csv")

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Iterator
 
-from facelm.batch.run import Inputs, Run
+from facelm.batch.run import Inputs, Run, RunOptions
 from facelm.core.errors import FacelmError
 from facelm.core.records import Region
 from facelm.io import artifacts
 from facelm.io.files import PathLike, Paths, file_fingerprint
 from facelm.io.photos import open_picture
 from facelm.io.quad_trees import Entry, write_tables
-from facelm.io.toml import ConfigLike, as_config
+from facelm.io.replacement import check_output, unless_artifact_of
+from facelm.io.toml import ConfigLike
 from facelm.pipeline.chain import Chain
 from facelm.pipeline.fitters import GibbsFitter
 from facelm.runtime.messages import progress
@@ -34,10 +35,9 @@ def build_tables(
 
     Returns how many photos failed.
     """
-    settings = as_config(config, detection={"min_face": min_face})
-    run = Run.prepare(inputs, settings, model=model, method="gibbs", boxes=boxes, detector=detector)
-    artifacts.check_replaceable(output, ["tables"], run.sources, overwrite)
-    chain, failed = Chain.of(run.job.model, settings, available_cores()), 0
+    run = Run.prepare(inputs, RunOptions.among(locals() | {"method": "gibbs"}))
+    check_output(output, run.sources, overwrite, unless_artifact_of("tables"))
+    chain, failed = Chain.of(run.job.model, run.job.config, available_cores()), 0
     sampler = chain.fitters[0]
     assert isinstance(sampler, GibbsFitter)
 

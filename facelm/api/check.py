@@ -12,7 +12,7 @@ def check(
 ) -> list[Finding]:
     """The labels that are probably wrong, the likeliest first."""
     dataset, photos = in_shown_frames(
-        load_datasets(as_list(datasets), scheme, label_frame=label_frame, root=root), label_frame
+        load_datasets(as_list(datasets), scheme, label_frame=label_frame, root=root, compact=True), label_frame
     )
     sizes = {face.image: face.size for face in dataset.annotations if face.size}
     return find_problems(

@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from facelm.core.errors import FacelmError
-from facelm.core.records import Record
+from facelm.core.records import Record, as_records
 from facelm.io.files import PathLike
-from facelm.io.results.csv_rows import face_columns, face_figures
+from facelm.io.results.columns import column_groups, rows_of
 from facelm.io.sources import read_source
-
-_RECORD_COLUMNS = ["image", "status", "error", "width", "height", "frame", "time"]
 
 
 def to_dataframe(results: PathLike | Iterable[Record]) -> Any:
@@ -22,13 +20,8 @@ def to_dataframe(results: PathLike | Iterable[Record]) -> Any:
         import pandas
     except ImportError:
         raise FacelmError("to_dataframe needs pandas: pip install pandas") from None
-    rows, point_count = list[list[Any]](), 0
-    for record in read_source(results)[1] if isinstance(results, str | os.PathLike) else results:
-        start = [getattr(record, name) for name in _RECORD_COLUMNS]
-        rows += [[*start, number, face.origin, *face_figures(face)] for number, face in enumerate(record.faces)] or [
-            start
-        ]
-        point_count = len(record.faces[0].points) if record.faces else point_count
-    columns = [*_RECORD_COLUMNS, "face", "origin", *face_columns(point_count)]
-    table = pandas.DataFrame([row + [None] * (len(columns) - len(row)) for row in rows], columns=columns)
+    records = list(read_source(results)[1] if isinstance(results, str | os.PathLike) else as_records(results))
+    groups = column_groups(next((len(record.faces[0].points) for record in records if record.faces), 0))
+    rows = [row for record in records for row in rows_of(record, groups)]
+    table = pandas.DataFrame(rows, columns=[name for group in groups for name in group.names])
     return table.dropna(axis="columns", how="all") if rows else table

@@ -1,13 +1,14 @@
 """`train-detector`."""
 
-from facelm.api.networks import NetworkTraining
-from facelm.api.training_data import TrainingData, read_backgrounds
 from facelm.core.errors import FacelmError
 from facelm.core.records import LabelFrame
 from facelm.io import artifacts
 from facelm.io.files import PathLike, Paths
 from facelm.io.toml import ConfigLike, Schemes
-from facelm.methods.detect import train as detection
+from facelm.methods.detect import train_word_votes as detection
+from facelm.recipes.checkpoints import checkpoints
+from facelm.recipes.networks import NetworkTraining
+from facelm.recipes.training_data import TrainingData, read_backgrounds
 
 
 def train_detector(
@@ -19,6 +20,7 @@ def train_detector(
     scenes: PathLike | None = None,
     trunk: PathLike | None = None,
     scheme: Schemes = (),
+    root: PathLike | None = None,
     config: ConfigLike = None,
     label_frame: LabelFrame | None = None,
     overwrite: bool = False,
@@ -29,11 +31,11 @@ def train_detector(
     scenes, trunk: For a network, as for `train_network`.
     """
     data = TrainingData.for_stage(
-        ["detector", "network_detector"], output, overwrite, datasets, scheme, config, label_frame
+        ["detector", "network_detector"], output, overwrite, datasets, scheme, config, label_frame, root
     )
     if network:
         training = NetworkTraining.of(data, backgrounds, scenes, trunk)
-        with training.checkpoint(output) as checkpoint:
+        with checkpoints(output) as checkpoint:
             artifacts.save(output, *training.detector(checkpoint))
         return
     if scenes or trunk:

@@ -1,11 +1,12 @@
 """`train-network`."""
 
-from facelm.api.networks import NetworkTraining
-from facelm.api.training_data import TrainingData
 from facelm.core.records import LabelFrame
 from facelm.io import artifacts
 from facelm.io.files import PathLike, Paths
 from facelm.io.toml import ConfigLike, Schemes
+from facelm.recipes.checkpoints import checkpoints
+from facelm.recipes.networks import NetworkTraining
+from facelm.recipes.training_data import TrainingData
 
 
 def train_network(
@@ -18,6 +19,7 @@ def train_network(
     covered: PathLike | None = None,
     trunk: PathLike | None = None,
     scheme: Schemes = (),
+    root: PathLike | None = None,
     config: ConfigLike = None,
     label_frame: LabelFrame | None = None,
     overwrite: bool = False,
@@ -26,12 +28,12 @@ def train_network(
 
     backgrounds: Photos without faces.
     scenes: A CSV file with a box for every face of its photos.
-    detector: A network detector, whose mistakes on those photos teach what is no face.
+    detector: A network detector, with whose odds of a face its own are weighed.
     covered: A CSV file with the columns image and covered_points.
     trunk: A `.safetensors` file of the pretrained trunk, or "none". The default is to download it.
     """
-    data = TrainingData.for_stage(["network"], output, overwrite, datasets, scheme, config, label_frame)
+    data = TrainingData.for_stage(["network"], output, overwrite, datasets, scheme, config, label_frame, root)
     finder = artifacts.load(detector, "network_detector")[1] if detector else None
     training = NetworkTraining.of(data.with_covered(covered), backgrounds, scenes, trunk)
-    with training.checkpoint(output) as checkpoint:
+    with checkpoints(output) as checkpoint:
         artifacts.save(output, *training.landmarks(checkpoint, finder))

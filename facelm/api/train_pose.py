@@ -1,53 +1,15 @@
 """`train-pose`."""
 
-import logging
-from pathlib import Path
-
-import numpy as np
-
-from facelm.core.errors import FacelmError
-from facelm.core.geometry import Array, face_frame
-from facelm.core.records import Region
-from facelm.faces.pose import fit_pose_model
 from facelm.io import artifacts
-from facelm.io.boxes import photo_of_row, read_posed_boxes
-from facelm.io.files import PathLike, Paths
-from facelm.io.photos import open_picture
+from facelm.io.files import PathLike, Paths, as_path
+from facelm.io.replacement import check_output, unless_artifact_of
 from facelm.io.toml import ConfigLike, as_config
-from facelm.pipeline.chain import Chain
-from facelm.pipeline.model import resolve_model
-from facelm.runtime.threads import parallel
-
-log = logging.getLogger(__name__)
-_FEWEST_FACES, _MOST_FACES = 20, 1500
+from facelm.recipes.pose import pose_for
 
 
 def train_pose(
     angles: PathLike, output: PathLike, *, model: Paths = (), config: ConfigLike = None, overwrite: bool = False
 ) -> None:
     """Learn head pose from a `model`'s points. `angles` is CSV with image, x0, y0, x1, y1, yaw, pitch, roll."""
-    artifacts.check_replaceable(output, ["pose"], [angles], overwrite)
-    settings, rows = as_config(config), read_posed_boxes(angles)
-    if len(rows) < _FEWEST_FACES:
-        raise FacelmError(f"{angles}: {len(rows)} faces; pose needs {_FEWEST_FACES}, and does well from 500")
-    rows, chain = rows[:: 1 + len(rows) // _MOST_FACES], Chain.of(resolve_model(model, boxes=True), settings)
-
-    def shape(row: tuple[str, Array]) -> Array:
-        picture = open_picture(photo_of_row(row[0], angles), colour=chain.colour)
-        regions: list[Region] = list(chain.regions(picture, [row[1][:4].tolist()]))
-        return chain.fits(picture, regions)[0].estimate.shape
-
-    shapes, labels = (
-        np.array(list(parallel(shape, rows, "fitting faces"))),
-        np.array([values[4:] for _, values in rows]),
-    )
-    if chain.scheme.mirror:
-        shapes, labels = (
-            np.r_[shapes, -shapes[:, chain.scheme.mirror_order].conj()],
-            np.r_[labels, labels * (-1, 1, -1)],
-        )
-    source = f"{'/'.join(Path(angles).absolute().parts[-2:])}: {len(rows)} faces with angles"
-    header = artifacts.Header(
-        "pose", chain.scheme, {}, artifacts.fingerprint([shapes]), (source,), tuple(filter(None, [settings.licence]))
-    )
-    artifacts.save(output, header, fit_pose_model(shapes, face_frame(shapes, chain.mean), labels))
+    check_output(output, [as_path(angles)], overwrite, unless_artifact_of("pose"))
+    artifacts.save(output, *pose_for(angles, model, as_config(config)))

@@ -6,21 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from itertools import islice
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from facelm.batch.job import Job, Processor, Task
+from facelm.batch.job import Answer, Job, Processor, Task
 from facelm.batch.ordering import Work
 from facelm.core.errors import FacelmError
-from facelm.core.records import Record
-from facelm.io.files import is_video
 
 log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 60  # With no worker, before the run gives up.
-_FRAMES_A_MESSAGE = 100
 _loaded: dict[tuple[object, ...], Processor] = {}
 _loading = Lock()
 
@@ -29,12 +25,14 @@ _loading = Lock()
 def cluster_workers(job: Job, address: str) -> Iterator[tuple[Work, int]]:
     """Gives the function that does a task, and how many threads should call it. Dask reruns what a dead worker held."""
     if not find_spec("distributed"):
-        raise FacelmError("--scheduler needs Dask: pip install 'facelm[dask]'")
+        raise FacelmError(
+            "--scheduler needs Dask, which facelm[dask] has. In facelm's folder, run: make install EXTRAS=dask"
+        )
     from distributed import Client
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise FacelmError(f"{address}: no Dask scheduler answers there") from None
     with client:
         cluster = _Cluster(client, job, address)
@@ -53,30 +51,22 @@ class _Cluster:
         self._deserted: float | None = None  # Since when there has been no worker.
         self._watching = Lock()
 
-    def work(self, task: Task) -> Iterator[Record]:
-        from distributed import KilledWorker, Queue
+    def work(self, task: Task) -> list[Answer]:
+        from distributed import KilledWorker
         from distributed.client import FutureCancelledError
 
-        key, done = f"localize-{uuid4().hex}", 0
         try:
-            queue = Queue(key, client=self._client) if is_video(task.image) else None
             # The call travels as bytes, so that a scheduler or a worker without facelm fails plainly, or not at all.
-            future = self._client.submit(_call_from_bytes(), pickle.dumps(_Call(self._job, task, key)), key=key)
-            while True:
-                finished = self._wait(future)
-                for first, records in map(pickle.loads, queue.get(batch=True) if queue else ()):
-                    yield from records[max(0, done - first) :]  # A task that Dask reruns begins again.
-                    done = max(done, first + len(records))
-                if finished:
-                    break
-            if queue:
-                queue.close()
-            yield from pickle.loads(future.result())
+            call, key = pickle.dumps(_Call(self._job, task)), f"localize-{uuid4().hex}"
+            future = self._client.submit(_call_from_bytes(), call, key=key)
+            while not self._wait(future):
+                continue
+            return pickle.loads(future.result())
         except KilledWorker:
-            yield self._job.failure(task, "workers crashed on this file, again and again")
+            return [self._job.failure(task, "workers crashed on this file, again and again")]
         except ImportError as error:
             raise FacelmError(f"{self._address}: a worker lacks facelm or what it needs: {error}") from None
-        except (FutureCancelledError, OSError):
+        except FutureCancelledError, OSError:
             raise FacelmError(f"{self._address}: lost the scheduler; run again to continue a run with -o") from None
 
     def _wait(self, future: Any) -> bool:
@@ -102,24 +92,15 @@ def _call_from_bytes() -> Any:
     return lambda call: pickle.loads(call)()
 
 
-class _Call:
-    """One input's work. A video's records go through a queue as they come, so that no machine holds them all."""
-
-    def __init__(self, job: Job, task: Task, queue: str) -> None:
-        self._job, self._task, self._queue = job, task, queue
+class _Call(NamedTuple):
+    job: Job
+    task: Task
 
     def __call__(self) -> bytes:
-        key = self._job.run, self._job.folder, self._job.tables
+        key = self.job.run, self.job.folder, self.job.tables, self.job.outlines_only
         with _loading:
             if key not in _loaded:
                 _loaded.clear()
-                _loaded[key] = Processor(self._job)
-            records = _loaded[key](self._task)
-        if is_video(self._task.image):
-            from distributed import Queue
-
-            queue, first = Queue(self._queue), 0
-            while some := list(islice(records, _FRAMES_A_MESSAGE)):
-                queue.put(pickle.dumps((first, some)))
-                first += len(some)
-        return pickle.dumps(list(records))
+                _loaded[key] = Processor(self.job)
+            process = _loaded[key]
+        return pickle.dumps(list(process(self.task)))

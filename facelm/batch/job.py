@@ -1,8 +1,9 @@
 """A run's description, and the one function that turns a photo or a video into records wherever it runs."""
 
 import os
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,19 +11,32 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from facelm.core.errors import FacelmError
 from facelm.core.records import Box, Face, Record
 from facelm.core.settings import Config
-from facelm.io.artifacts import fingerprint
-from facelm.io.files import file_fingerprint, is_video
+from facelm.io.artifacts import FORMAT_VERSION, fingerprint
+from facelm.io.files import file_fingerprint
 from facelm.pipeline.model import ModelFiles
+from facelm.tracking.stitching import Ends
 
 if TYPE_CHECKING:
     from facelm.core.picture import Picture
     from facelm.io.quad_trees import StoredTables
 
 
+type Answer = Record | Ends  # A segment's records are followed by its ends.
+
+
+class Segment(NamedTuple):
+    first: int
+    stop: int | None
+    frame_count: int  # Of the whole video, as is the next.
+    content: str
+
+
 class Task(NamedTuple):
     image: str
     boxes: list[Box] | None = None
     refusal: str = ""  # Why the photo gets an error record without being opened.
+    segment: Segment | None = None
+    notes: dict[str, str] | None = None  # From the TPS file that lists the photo.
 
 
 @dataclass(frozen=True)
@@ -33,15 +47,16 @@ class Job:
     tables: Path | None
     folder: str  # What relative photo paths start from.
     every: int = 1  # Of a video's frames.
+    outlines_only: bool = False  # Faces are found, but neither fitted nor tracked.
 
     @cached_property
     def run(self) -> str:
         """Whatever decides a photo's record, besides the photo and its boxes."""
-        return fingerprint([self.model.fingerprint, self.with_boxes, self.settings, self.every])
+        return fingerprint([FORMAT_VERSION, self.model.fingerprint, self.with_boxes, self.settings, self.every])
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.config.recorded("search", "sampling", "detection")
+        return self.config.recorded("search", "sampling", "detection", "tracking")
 
     def failure(self, task: Task, cause: str) -> Record:
         message = f"{task.image}: {cause.removeprefix(f'{self.locate(task.image)}: ')}"
@@ -58,19 +73,20 @@ class Processor:
         from facelm.pipeline.chain import Chain
 
         self._job, self._chain, self._stored = job, Chain.of(job.model, job.config, threads), None
+        self._reading = threading.local()  # Each thread's video stays open, so that its next segment follows on.
         if job.tables:
             from facelm.io.quad_trees import StoredTables
 
             self._stored = StoredTables(job.tables)
 
-    def __call__(self, task: Task) -> Iterator[Record]:
+    def __call__(self, task: Task) -> Iterator[Answer]:
         try:
             if task.refusal:
                 raise FacelmError(task.refusal)
             if self._stored:
                 yield self._sample_stored(task, self._stored)
-            elif is_video(task.image):
-                yield from self._track(task)
+            elif task.segment:
+                yield from self._track(task, task.segment)
             else:
                 yield self._localize(task)
         except FacelmError as error:
@@ -86,25 +102,39 @@ class Processor:
             location, colour=self._chain.colour if task.boxes is None else self._chain.fits_in_colour
         )
         content = file_fingerprint(location)
-        faces = self._chain.faces(picture, self._chain.regions(picture, task.boxes))
+        if self._job.outlines_only:
+            faces = self._chain.outlines(picture)
+        else:
+            faces = self._chain.faces(picture, self._chain.regions(picture, task.boxes))
         picture.verify()
         return self._record(task, picture, faces, content)
 
-    def _track(self, task: Task) -> Iterator[Record]:
-        from facelm.core.picture import Picture
-        from facelm.io.video import read_frames
-        from facelm.pipeline.tracking import Following
+    def _track(self, task: Task, segment: Segment) -> Iterator[Answer]:
+        from facelm.io.video.reading import Gap, Video
+        from facelm.tracking.following import Following
 
-        if task.boxes is not None:
-            raise FacelmError("boxes are for photos, and this is a video")
-        location, following = self._job.locate(task.image), Following(self._chain)
-        content = file_fingerprint(location)
-        for frame in read_frames(location):
-            if frame.number % self._job.every == 0:
-                picture = Picture.of(frame.pixels())
-                yield self._record(task, picture, following(picture, frame.time), content, frame.number, frame.time)
+        location, following, job = self._job.locate(task.image), Following(self._chain), self._job
+        if getattr(self._reading, "file", None) != (location, segment.content):
+            self._reading.file, self._reading.video = None, Video(location)
+            self._reading.file = location, segment.content
+        video, count = self._reading.video, segment.first
+        for frame in video.frames(segment.first, segment.stop):
+            if isinstance(frame, Gap):
+                failure = job.failure(task, f"frames {frame.first} to {frame.last} are damaged and cannot be decoded")
+                yield replace(failure, content=segment.content, frame=frame.first, time=frame.time)
+                continue
+            picture, count = frame.picture(), frame.number + 1
+            if frame.number % job.every == 0:
+                faces = self._chain.outlines(picture) if job.outlines_only else following(picture, frame.time)
+                yield self._record(task, picture, faces, segment.content, frame.number, frame.time)
+            elif not job.outlines_only:
+                following.watch(picture)
+        if ends := following.ends():
+            yield ends
+        if segment.stop is None and (video.index.is_truncated or not count):
+            raise FacelmError(f"truncated or damaged after {count} frames")
 
-    def _sample_stored(self, task: Task, stored: "StoredTables") -> Record:
+    def _sample_stored(self, task: Task, stored: StoredTables) -> Record:
         from facelm.core.picture import Picture
         from facelm.io.photos import open_picture
 
@@ -120,7 +150,7 @@ class Processor:
     def _record(
         self,
         task: Task,
-        picture: "Picture",
+        picture: Picture,
         faces: tuple[Face, ...],
         content: str,
         frame: int | None = None,
@@ -138,4 +168,5 @@ class Processor:
             frame,
             time,
             picture.orientation,
+            notes=task.notes,
         )

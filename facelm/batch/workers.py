@@ -12,14 +12,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from queue import LifoQueue
 from typing import IO, Any
 
-from facelm.batch.job import Job, Processor, Task
+from facelm.batch.job import Answer, Job, Processor, Task
 from facelm.batch.ordering import Work
 from facelm.core.errors import FacelmError
-from facelm.core.records import Record
 from facelm.runtime.messages import show_messages
 from facelm.runtime.threads import tune_own_process
 
@@ -34,33 +32,27 @@ class _Worker:
         self._job, self._speaks, self._closed = job, speaks, False
         self._process: subprocess.Popen[bytes] | None = None
 
-    def __call__(self, task: Task) -> Iterator[Record]:
-        done = 0
+    def __call__(self, task: Task) -> list[Answer]:
         for _ in range(_ATTEMPTS):
             try:
-                # A second attempt gives the same records, so those that have been passed on are skipped.
-                for record in islice(self._answers(task), done, None):
-                    done += 1
-                    yield record
-                return
-            except (EOFError, OSError, pickle.UnpicklingError):
+                return self._answers(task)
+            except EOFError, OSError, pickle.UnpicklingError:
                 self._stop()
-        yield self._job.failure(task, "the worker crashed on this file, twice")
+        return [self._job.failure(task, "the worker crashed on this file, twice")]
 
     def close(self) -> None:
         self._closed = True
         self._stop()
 
-    def _answers(self, task: Task) -> Iterator[Record]:
+    def _answers(self, task: Task) -> list[Answer]:
         process = self._process or self._start()
         assert process.stdin and process.stdout
         _send(task, process.stdin)
-        while answer := pickle.load(process.stdout):
-            if isinstance(answer, FacelmError):
-                raise answer
-            yield answer
+        if isinstance(answers := pickle.load(process.stdout), FacelmError):
+            raise answers
+        return answers
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> subprocess.Popen[bytes]:
         if self._closed:
             raise EOFError
         # -P keeps the working folder, which may be full of strangers' files, off the import path.
@@ -96,10 +88,10 @@ def local_workers(job: Job, count: int) -> Iterator[tuple[Work, int]]:
     for worker in workers:
         idle.put(worker)
 
-    def work(task: Task) -> Iterator[Record]:
+    def work(task: Task) -> list[Answer]:
         worker = idle.get()
         try:
-            yield from worker(task)
+            return worker(task)
         finally:
             idle.put(worker)
 
@@ -125,9 +117,7 @@ def _serve(tasks: IO[bytes], answers: IO[bytes]) -> None:
         while pickle.load(tasks):
             _send(error, answers)
     while True:
-        for record in process(pickle.load(tasks)):
-            _send(record, answers)
-        _send(None, answers)
+        _send(list(process(pickle.load(tasks))), answers)
 
 
 if __name__ == "__main__":

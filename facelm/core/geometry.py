@@ -25,7 +25,7 @@ class Frame(NamedTuple):
     def to_face(self, points: Any) -> Any:
         return (points - self.centre) / self.axis
 
-    def then(self, inner: "Frame") -> "Frame":
+    def then(self, inner: Frame) -> Frame:
         """The frame that `inner`, given in this frame's units, is in the image."""
         return Frame(self.to_image(inner.centre), self.axis * inner.axis)
 
@@ -43,6 +43,15 @@ def to_xy(points: Any) -> Array:
 def rotation(degrees: Any) -> Any:
     """The factor that turns points clockwise on screen."""
     return np.exp(1j * np.radians(degrees))
+
+
+def sigmoid(logits: Any) -> Any:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def logit(chances: Any) -> Any:
+    bounded = np.clip(chances, 1e-9, 1 - 1e-9)
+    return np.log(bounded / (1 - bounded))
 
 
 def bounding_box(shapes: Array) -> Array:

@@ -28,7 +28,7 @@ class Head:
     hidden: Array  # (V, L)
 
     @classmethod
-    def of(cls, scheme: Scheme) -> "Head":
+    def of(cls, scheme: Scheme) -> Head:
         mean = mean_shape(scheme)
         yaws, depth = (YAWS, np.array(scheme.depth)) if scheme.depth else (np.zeros(1), np.zeros(len(scheme)))
         cos, sin = np.cos(np.radians(yaws))[:, None], np.sin(np.radians(yaws))[:, None]

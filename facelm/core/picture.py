@@ -20,12 +20,12 @@ class Level(NamedTuple):
     reduction: int
     origin: complex
 
-    def halved(self) -> "Level":
+    def halved(self) -> Level:
         height, width = (side // 2 for side in self.pixels.shape[:2])
         halved = cv2.resize(self.pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
         return Level(halved, 2 * self.reduction, self.origin + self.reduction * (0.5 + 0.5j))
 
-    def around(self, centre: complex, reach: float, block: int) -> "Level":
+    def around(self, centre: complex, reach: float, block: int) -> Level:
         """The part within `reach` of a place in the photo. It starts at a multiple of `block` pixels."""
         own, reach = (centre - self.origin) / self.reduction, reach / self.reduction
         left, top = (max(0, int(middle - reach) // block * block) for middle in (own.real, own.imag))
@@ -45,17 +45,17 @@ class Picture:
         self.has_pixels = True
 
     @classmethod
-    def of(cls, pixels: Array) -> "Picture":
+    def of(cls, pixels: Array) -> Picture:
         return cls(pixels.shape[1], pixels.shape[0], lambda _: Level(pixels, 1, 0j))
 
     @classmethod
-    def absent(cls, width: int, height: int) -> "Picture":
+    def absent(cls, width: int, height: int) -> Picture:
         """A photo of which only the size is known."""
         picture = cls(width, height, lambda _: Level(np.zeros((1, 1), np.uint8), 1, 0j))
         picture.has_pixels = False
         return picture
 
-    def grey(self) -> "Picture":
+    def grey(self) -> Picture:
         """The same levels, cropped in grey."""
         other = copy.copy(self)
         other._as_grey = True
@@ -66,7 +66,7 @@ class Picture:
         if not self._levels:
             self.level(max(self.width, self.height))
 
-    def mirrored(self) -> "Picture":
+    def mirrored(self) -> Picture:
         """The same levels, cropped with x negated: the point z here is −z̄ there."""
         other = copy.copy(self)
         other._x_sign = -self._x_sign
@@ -110,6 +110,7 @@ class Picture:
         height: int,
         *,
         border: int = cv2.BORDER_REPLICATE,
+        border_level: int = 0,
         interpolation: int = cv2.INTER_LINEAR,
     ) -> Array:
         """The patch whose pixel (u, v) lies at `grid.to_image(u + iv)`. Beyond the photo its edge repeats."""
@@ -120,7 +121,7 @@ class Picture:
         origin = (complex(sign * grid.centre.real, grid.centre.imag) - level.origin) / level.reduction
         matrix = np.array([[sign * step.real, -sign * step.imag, origin.real], [step.imag, step.real, origin.imag]])
         flags = interpolation | cv2.WARP_INVERSE_MAP
-        patch = cv2.warpAffine(level.pixels, matrix, (width, height), flags=flags, borderMode=border)
+        patch = cv2.warpAffine(level.pixels, matrix, (width, height), None, flags, border, (border_level,) * 3)
         return cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY) if self._as_grey and patch.ndim == 3 else patch
 
     def resized(self, step: float) -> tuple[Array, Frame]:
@@ -131,6 +132,12 @@ class Picture:
             return self.reduced(step)
         pixels = level.pixels if zoom == 1 else cv2.resize(level.pixels, None, fx=zoom, fy=zoom)
         return pixels, Frame(level.origin + (step - level.reduction) * (0.5 + 0.5j), complex(step))
+
+    def thumbnail(self, width: int, height: int) -> Array:
+        """In grey, from a few samples for each pixel."""
+        samples = cv2.resize(self.level(1).pixels, (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
+        small = cv2.resize(samples, (width, height), interpolation=cv2.INTER_AREA)
+        return cv2.cvtColor(small, cv2.COLOR_RGB2GRAY) if small.ndim == 3 else small
 
     def reduced(self, step: float) -> tuple[Array, Frame]:
         """The whole photo sampled every `step` pixels, and the transform from those samples to the photo."""

@@ -61,10 +61,10 @@ class Scheme:
         return len(self.points)
 
     @classmethod
-    def unknown(cls, count: int) -> "Scheme":
+    def unknown(cls, count: int) -> Scheme:
         return cls(f"unknown{count}", tuple(str(index) for index in range(count)))
 
-    def has_points_of(self, other: "Scheme") -> bool:
+    def has_points_of(self, other: Scheme) -> bool:
         return (self.name, self.points) == (other.name, other.points)
 
     @property

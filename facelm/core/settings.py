@@ -15,6 +15,9 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Scales = Annotated[tuple[Annotated[float, Meta(ge=0.1, le=4)], ...], Meta(min_length=1)]
 Cells = Annotated[tuple[Annotated[float, Meta(ge=0.004, le=0.3)], ...], Meta(min_length=1)]
 Degrees = Annotated[float, Meta(ge=-360, le=360)]
+Batch = Annotated[int, Meta(ge=8, le=1024)]
+Rate = Annotated[float, Meta(gt=0, le=0.1)]
+NEAR_ROLLS = (-25.0, 25.0, -50.0, 50.0)
 Loss = Literal["l1", "l2", "map"]
 
 
@@ -41,8 +44,8 @@ class WeightSettings:
 @dataclass(frozen=True)
 class SearchSettings:
     rotations: Annotated[tuple[Degrees, ...], Meta(min_length=1)] = (0.0,)  # Degrees; each gets a set of voting maps.
-    # While a fit is poor, start again turned by each of these; from a detection, by the first two.
-    retries: tuple[Degrees, ...] = (-25.0, 25.0, -50.0, 50.0)
+    # While a fit is poor, start again turned by each of these. Unset: each method's own.
+    retries: tuple[Degrees, ...] | None = None
     scales: Scales = (1.0,)
     shortlist: Count = 500
     top_exemplars: Count = 40  # k
@@ -55,6 +58,9 @@ class SearchSettings:
     joint_fit: bool = True
     realign: bool = True  # A rough first vote only places the face, for a second vote or for the refiner.
     follow_roll: bool = True  # If not, that second vote is upright however the first one turned.
+
+    def rolls(self, own: tuple[float, ...] = NEAR_ROLLS) -> tuple[float, ...]:
+        return own if self.retries is None else self.retries
 
 
 @dataclass(frozen=True)
@@ -120,21 +126,35 @@ class WordVoteSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    samples: Count = 1_040_000  # Augmented copies of the faces...
+    samples: Count = 960_000  # Augmented copies of the faces...
     samples_per_face: Count = 400  # ...or so many of each, if that is fewer.
-    batch: Annotated[int, Meta(ge=8, le=1024)] = 32
-    sightings: Annotated[int, Meta(ge=1, le=7)] = 4  # Crops in each batch that only teach what is a face.
-    rate: Annotated[float, Meta(gt=0, le=0.1)] = 0.004
+    batch: Batch = 32
+    rate: Rate = 0.004
     # The first so many datasets say where a point belongs; the others' labellers may differ. Unset: all of them.
     reference_datasets: Count | None = None
 
 
 @dataclass(frozen=True)
 class NetworkDetectorSettings:
-    samples: Count = 420_000  # Crops of scenes...
+    samples: Count = 960_000  # Crops of scenes...
     samples_per_face: Count = 200  # ...or so many for each face and scene, if that is fewer.
-    batch: Annotated[int, Meta(ge=8, le=1024)] = 32
-    rate: Annotated[float, Meta(gt=0, le=0.1)] = 0.003
+    batch: Batch = 48
+    rate: Rate = 0.004
+
+
+@dataclass(frozen=True)
+class VerifierSettings:
+    samples: Count = 800_000  # Crops of faces and of false proposals...
+    samples_per_face: Count = 200  # ...or so many for each face and scene, if that is fewer.
+    batch: Batch = 96
+    rate: Rate = 0.003
+
+
+@dataclass(frozen=True)
+class EyeSettings:
+    samples: Count = 900_000
+    batch: Batch = 128
+    rate: Rate = 0.004
 
 
 @dataclass(frozen=True)
@@ -142,6 +162,11 @@ class DetectionSettings:
     min_face: Annotated[int, Meta(ge=12)] | None = None  # Pixels. Unset: the detector's own rule.
     max_faces: Count | None = None
     min_chance: Share = 0.5  # That a detection is a face.
+
+
+@dataclass(frozen=True)
+class TrackingSettings:
+    smoothing: bool = True
 
 
 @dataclass(frozen=True)
@@ -158,7 +183,10 @@ class Config:
     polisher: PolisherSettings = PolisherSettings()
     network: NetworkSettings = NetworkSettings()
     network_detector: NetworkDetectorSettings = NetworkDetectorSettings()
+    verifier: VerifierSettings = VerifierSettings()
+    eyes: EyeSettings = EyeSettings()
     detection: DetectionSettings = DetectionSettings()
+    tracking: TrackingSettings = TrackingSettings()
 
     def recorded(self, *tables: str) -> dict[str, Any]:
         """The seed and these tables, defaults included, as an artifact keeps them."""

@@ -22,7 +22,7 @@ _SUSPECT, _OUTLIER = 2.0, 12.0
 _MENDED = 0.4  # What a change must leave of that distance, to be taken for its cause.
 _LEAST_NOISE = 0.003  # Face sizes.
 _SAME_FACE = 0.05
-_CHUNK = 4096
+_CHUNK = 512
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,9 @@ def _named(scheme: Scheme, points: Sequence[int]) -> str:
 
 
 def _of_shape(faces: Sequence[Annotation], scheme: Scheme) -> Iterator[Finding]:
-    sample = np.array([face.shape for face in faces[:: 1 + len(faces) // _MOST_FACES]])
+    if not faces:
+        return
+    sample = np.array([face.shape for face in faces[:: 1 + len(faces) // _MOST_FACES]], complex)
     if len(faces) < _FEWEST_FACES or np.isnan(sample).all(0).any():
         return
     # A face that lacks points, as a profile does, is compared with its like if there are enough.
@@ -113,7 +115,7 @@ def _of_shape(faces: Sequence[Annotation], scheme: Scheme) -> Iterator[Finding]:
         own = sample[np.isnan(sample).any(1) != is_whole]
         models[is_whole] = _Variation(own if len(own) >= 200 and not np.isnan(own).all(0).any() else sample)
     for start in range(0, len(faces), _CHUNK):
-        shapes = np.array([face.shape for face in faces[start : start + _CHUNK]])
+        shapes = np.array([face.shape for face in faces[start : start + _CHUNK]], complex)
         for is_whole, model in models.items():
             own = np.flatnonzero(np.isnan(shapes).any(1) != is_whole)
             distances = model.distances(shapes[own]) / model.usual

@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from facelm.core.geometry import Array, Frame, bounding_box, box_frame, face_size
+from facelm.core.geometry import Array, Frame, bounding_box, box_frame, face_size, inside
 from facelm.core.picture import Picture, centred_grid
 from facelm.core.records import Face, shape_of
 from facelm.core.schemes import Scheme
@@ -15,6 +15,9 @@ from facelm.faces.pose import head_axes
 Painter = Callable[[Picture, Sequence[Face]], Array]
 TILE = 176
 _LONGEST_SIDE = 2400
+_LONGEST_NUMBERED_SIDE, _MOST_ENLARGEMENT = 4000, 12
+_PIXELS_A_NUMBER, _SMALLEST_NUMBER = 50, 0.45  # Across a face, for each number in a row of a square of them; a scale.
+_PUPIL, _SHUT = (40, 220, 255), (255, 60, 220)
 _FRACTION_BITS = 4
 _AXES = ((240, 50, 50), (50, 210, 50), (50, 110, 255))  # Sideways, down, forward.
 _LARGEST_RADIUS = 6.0
@@ -25,28 +28,61 @@ def overlay(
     picture: Picture, faces: Sequence[Face], scheme: Scheme, *, numbers: bool = False, pose: bool = False
 ) -> Array:
     """The photo, reduced if it is huge, with its faces' landmarks and tracks, and if asked their numbers and axes."""
-    pixels, grid = picture.reduced(max(1, max(picture.width, picture.height) / _LONGEST_SIDE))
+    pixels, grid = _canvas(picture, faces if numbers else ())
     for face in faces:
         shape = grid.to_face(shape_of(face))
         _draw_face(pixels, shape, face, scheme)
         size = min(float(face_size(shape)), _LONGEST_SIDE)
-        for number, point in enumerate(shape.tolist() if numbers else ()):
-            _label(pixels, str(number), point + (3 - 3j), size / 70 / len(shape) ** 0.5)
+        if numbers:
+            _number_points(pixels, shape, size)
+        for pupil in filter(None, face.pupils or ()):
+            _dot(pixels, grid.to_face(complex(*pupil)), max(1.0, min(size / 100, _LARGEST_RADIUS)), _PUPIL)
+        for eye, chance in zip(scheme.eyelids, face.eyes_closed or ()):
+            if chance is not None and chance > 0.5:
+                _line(pixels, shape[eye[0]], shape[eye[1]], _SHUT, 1 + int(size / 80))
         if face.track is not None:
-            _label(pixels, f"#{face.track}", complex(*bounding_box(shape)[:2]) - 0.1j * size, size / 200)
+            _label(
+                pixels,
+                f"#{face.track}",
+                complex(*bounding_box(shape)[:2]) - 0.1j * size,
+                min(max(size / 200, 0.45), 0.8),
+            )
         if pose and face.roll is not None:
             origin = np.nanmean(shape) if scheme.nose_tip is None else shape[scheme.nose_tip]
             for axis, colour in zip(head_axes(face.yaw or 0, face.pitch or 0, face.roll), _AXES):
-                cv2.line(
-                    pixels,
-                    _fixed(origin),
-                    _fixed(origin + 0.6 * size * axis),
-                    colour,
-                    1 + int(size / 80),
-                    cv2.LINE_AA,
-                    _FRACTION_BITS,
-                )
+                _line(pixels, origin, origin + 0.6 * size * axis, colour, 1 + int(size / 80))
     return pixels
+
+
+def _canvas(picture: Picture, numbered: Sequence[Face]) -> tuple[Array, Frame]:
+    """Reduced if it is huge, and enlarged until its smallest face has room for its numbers."""
+    longest = max(picture.width, picture.height)
+    step = max(1, longest / _LONGEST_SIDE)
+    if numbered:
+        rooms = (face_size(shape_of(face)) / (_PIXELS_A_NUMBER * len(face.points) ** 0.5) for face in numbered)
+        step = max(min(step, *rooms), longest / _LONGEST_NUMBERED_SIDE, 1 / _MOST_ENLARGEMENT)
+    if step == 1:
+        pixels, grid = picture.resized(1)
+        return pixels.copy(), grid
+    return picture.reduced(step)
+
+
+def _number_points(pixels: Array, shape: Array, size: float) -> None:
+    """Each number goes where it is farthest from the points and the other numbers; if that is far, on a line."""
+    scale = min(max(size / 110 / len(shape) ** 0.5, _SMALLEST_NUMBER), 0.8)
+    taken, unit = shape[~np.isnan(shape)], 26 * scale
+    around = unit * np.outer(np.arange(1, 9), np.exp(2j * np.pi * np.arange(12) / 12)).ravel()
+    for number, point in enumerate(shape.tolist()):
+        if point == point:
+            places = point + around
+            room = np.minimum(abs(places[:, None] - taken).min(1), 1.5 * unit)
+            is_shown = inside(places, pixels.shape[1] - unit, len(pixels) - unit / 2) & (places.real > unit / 2)
+            place = complex(places[(room - 0.18 * abs(around) + 2 * unit * is_shown).argmax()])
+            taken = np.append(taken, place)
+            if abs(place - point) > 1.5 * unit:
+                _line(pixels, point, place + (point - place) * 0.6 * unit / abs(point - place), _LINE, 1)
+            (width, height), _ = cv2.getTextSize(str(number), cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
+            _label(pixels, str(number), place + complex(-width, 0.7 * height) / 2, scale)
 
 
 def thumbnail(picture: Picture, face: Face | None, labels: Array | None, scheme: Scheme) -> Array:
@@ -98,27 +134,24 @@ def _draw_face(pixels: Array, shape: Array, face: Face, scheme: Scheme) -> None:
     in_sight = face.visible & known if face.covered is None else face.visible & known & ~face.covered
     for one, other in (pair for line in scheme.outlines for pair in pairwise(line)):
         if face.visible[one] and face.visible[other] and known[one] and known[other]:
-            cv2.line(
-                pixels,
-                _fixed(shape[one]),
-                _fixed(shape[other]),
-                _LINE,
-                max(1, int(radius / 2)),
-                cv2.LINE_AA,
-                _FRACTION_BITS,
-            )
+            _line(pixels, shape[one], shape[other], _LINE, max(1, int(radius / 2)))
     for point, confidence, visible in zip(shape[known], face.confidence[known].clip(0, 1).tolist(), in_sight[known]):
         colour = (min(255, round(850 * (1 - confidence))), min(230, max(0, round(575 * (confidence - 0.3)))), 30)
         _dot(pixels, point, radius, colour, hollow=not visible)
 
 
 def _label(pixels: Array, text: str, place: complex, scale: float) -> None:
+    """White with a dark rim, which reads on any picture."""
     if not np.isnan(place):
-        at, scale = tuple(value >> _FRACTION_BITS for value in _fixed(place)), min(max(scale, 0.3), 0.6)
-        for colour, offset in (((0, 0, 0), 1), ((255, 235, 60), 0)):
-            cv2.putText(
-                pixels, text, (at[0] + offset, at[1] + offset), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA
-            )
+        x, y = (value >> _FRACTION_BITS for value in _fixed(place))
+        for right, down in ((-1, -1), (1, -1), (-1, 1), (1, 1), (0, 0)):
+            colour = (0, 0, 0) if right else (255, 255, 255)
+            cv2.putText(pixels, text, (x + right, y + down), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)
+
+
+def _line(pixels: Array, start: complex, end: complex, colour: tuple[int, int, int], width: int) -> None:
+    if start == start and end == end:
+        cv2.line(pixels, _fixed(start), _fixed(end), colour, width, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def _dot(pixels: Array, point: complex, radius: float, colour: tuple[int, int, int], *, hollow: bool = False) -> None:

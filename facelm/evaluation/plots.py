@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from facelm.core.errors import FacelmError
 from facelm.core.geometry import Array
 from facelm.evaluation.scoring import Score
-from facelm.io.drawn import MARK
 from facelm.io.files import PathLike, split_suffix
+from facelm.io.stamps import DRAWN
 from facelm.runtime.messages import printable
 
 PLOT_FORMATS = ("png", "svg", "pdf")
@@ -56,5 +56,5 @@ def plot_format(path: PathLike) -> str:
 
 def render(figure: Figure, kind: str = "png") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=110, metadata={"Creator": MARK})
+    figure.savefig(buffer, format=kind, dpi=110, metadata={"Creator": DRAWN})
     return buffer.getvalue()

@@ -2,6 +2,7 @@
 
 import base64
 import heapq
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
@@ -19,12 +20,12 @@ from facelm.evaluation.drawing import thumbnail
 from facelm.evaluation.scoring import Score
 from facelm.evaluation.text import format_scores
 from facelm.io.datasets import Dataset
-from facelm.io.drawn import encode_picture
-from facelm.io.video import Pictures
+from facelm.io.originals import Originals
+from facelm.io.pictures import encode_picture
 from facelm.runtime.messages import printable
 from facelm.runtime.threads import parallel
 
-MARK = '<meta name="generator" content="facelm">'
+log = logging.getLogger(__name__)
 _LISTED, _WORST = 1000, 48
 
 
@@ -37,7 +38,8 @@ class _Subject(NamedTuple):
 
 def report_page(
     title: str, records: Iterable[Record], scheme: Scheme, faces: int, scored: tuple[Score, Dataset] | None
-) -> str:
+) -> tuple[str, int]:
+    """Also returns how many photos could not be shown."""
     counts: Counter[str] = Counter()
     listed: dict[str, list[str]] = {"error": [], "no_face": []}
 
@@ -61,7 +63,8 @@ def report_page(
         "thousands": "{:,}".format,
         "base64": lambda data: base64.b64encode(data).decode(),
     }
-    return pages.get_template("report.html").render(
+    unread: dict[str, str] = {}
+    page = pages.get_template("report.html").render(
         title=title,
         totals={
             "Images": summary.images,
@@ -74,16 +77,19 @@ def report_page(
             ("Failed files", listed["error"], summary.error),
             ("Images without a face", listed["no_face"], summary.no_face),
         ],
-        accuracy=scored and _accuracy(*scored),
-        doubtful=_tiles(doubtful, scheme),
+        accuracy=scored and _accuracy(*scored, unread),
+        doubtful=_tiles(doubtful, scheme, unread),
     )
+    for cause in unread.values():
+        log.error("%s", cause)
+    return page, len(unread)
 
 
 def _name(record: Record) -> str:
     return record.image if record.frame is None else f"{record.image}, frame {record.frame}"
 
 
-def _accuracy(score: Score, truth: Dataset) -> dict[str, Any]:
+def _accuracy(score: Score, truth: Dataset, unread: dict[str, str]) -> dict[str, Any]:
     from facelm.evaluation.plots import curves_figure, render
 
     worst = []
@@ -96,24 +102,24 @@ def _accuracy(score: Score, truth: Dataset) -> dict[str, Any]:
     return {
         "table": format_scores([score]),
         "curve": render(curves_figure([score])),
-        "worst": _tiles(worst, truth.scheme),
+        "worst": _tiles(worst, truth.scheme, unread),
     }
 
 
-def _tiles(subjects: list[_Subject], scheme: Scheme) -> list[dict[str, Any]]:
+def _tiles(subjects: list[_Subject], scheme: Scheme, unread: dict[str, str]) -> list[dict[str, Any]]:
     def tile(work: tuple[int, Callable[[], Picture]]) -> tuple[int, dict[str, Any]]:
         number, opener = work
         record, caption, face, labels = subjects[number]
         try:
             jpeg = encode_picture(thumbnail(opener(), face, labels, scheme), "face.jpg")
-        except FacelmError:
-            jpeg = None
-        return number, {"jpeg": jpeg, "caption": caption, "name": _name(record)}
+        except FacelmError as error:
+            jpeg, unread[record.image] = None, str(error)
+        return number, {"jpeg": jpeg, "cause": unread.get(record.image), "caption": caption, "name": _name(record)}
 
     # A video is read once, from its start.
     order = sorted(
         range(len(subjects)), key=lambda number: (subjects[number].record.image, subjects[number].record.frame or 0)
     )
-    pictures = Pictures()
+    pictures = Originals()
     drawn = dict(parallel(tile, ((number, pictures.opener(subjects[number].record)) for number in order), "drawing"))
     return [drawn[number] for number in range(len(subjects))]

@@ -27,11 +27,12 @@ from facelm.io.datasets import Dataset, upright_shape
 from facelm.io.files import file_fingerprint
 from facelm.io.labels.frames import in_shown_frame
 from facelm.io.matching import match_names
+from facelm.io.originals import check_original
 from facelm.io.photos import read_info
 
 log = logging.getLogger(__name__)
 FAILURE_THRESHOLD = 8.0
-_CHUNK = 2048
+_CHUNK = 512
 
 
 @dataclass(frozen=True)
@@ -128,28 +129,37 @@ def _score_photos(
 
 def _score(name: str, gathered: _Gathered, photo_of: list[str], truth: Dataset, metric: Metric) -> tuple[Score, Array]:
     """Also returns each label's row among the results, or -1."""
-    labels, points = truth.shapes, _subset(truth, metric.subset)
-    if len(unlabelled := np.flatnonzero(np.isnan(labels)[:, points].all(1))):
-        raise FacelmError(f"{truth.annotations[unlabelled[0]].source}: labels no point of the subset {metric.subset}")
-    normaliser, lengths = _normaliser(truth, labels, metric.normaliser)
+    points, chunks = _subset(truth, metric.subset), _chunks(np.arange(len(truth.annotations)))
+    normaliser, lengths = _normaliser(truth, metric.normaliser)
     ranges = [gathered.photos[photo].rows if photo else range(0) for photo in photo_of]
-    assigned = _assign(gathered.shapes, labels, ranges)
-    shapes, errors = np.empty((*labels.shape, 2)), np.empty(len(labels))
-    totals, counts = np.zeros(labels.shape[1]), np.zeros(labels.shape[1], int)
-    for some in _chunks(np.arange(len(labels))):
-        found = gathered.shapes[assigned[some]]
-        distances = 100 * abs(found - labels[some]) / lengths[some, None]
-        shapes[some], errors[some] = to_xy(found), mean_distances(distances[:, points], np.zeros(1))
-        totals += np.nansum(distances, axis=0)
-        counts += (~np.isnan(distances)).sum(0)
-    errors[assigned < 0] = np.inf
+    assigned = _assign(gathered.shapes, truth, ranges)
+    errors, totals, counts = np.empty(len(assigned)), np.zeros(len(truth.scheme)), np.zeros(len(truth.scheme), int)
+    with tempfile.TemporaryFile() as file:
+        matched = ShapeSpool(file, len(truth.scheme))
+        for some in chunks:
+            found, labels = gathered.shapes[assigned[some]], truth.some_shapes(some)
+            if len(unlabelled := some[np.isnan(labels[:, points]).all(1)]):
+                source = truth.annotations[unlabelled[0]].source
+                raise FacelmError(f"{source}: labels no point of the subset {metric.subset}")
+            # A face is missed if the result lacks a point that the truth has.
+            is_missed = (np.isnan(found) & ~np.isnan(labels))[:, points].any(1)
+            distances = np.where(is_missed[:, None], np.nan, 100 * abs(found - labels) / lengths[some, None])
+            errors[some] = np.where(is_missed, np.inf, mean_distances(distances[:, points], np.zeros(1)))
+            matched.append(to_xy(found))
+            totals += np.nansum(distances, axis=0)
+            counts += (~np.isnan(distances)).sum(0)
+        shapes = matched.mapped()
+    if partial := int((np.isinf(errors) & (assigned >= 0)).sum()):
+        log.warning("%s: %d faces lack points that the truth has, and count as missed", name, partial)
     means = (totals / counts.clip(1)).round(4).tolist()
     point_errors = {point: mean if count else None for point, mean, count in zip(truth.scheme.points, means, counts)}
     labels_on, best_errors = Counter(photo_of), list[float]()
     alone = [number for number, photo in enumerate(photo_of) if labels_on[photo] == 1 and ranges[number]]
     for some in _chunks(np.array(alone, int)):
         best = gathered.shapes[[max(ranges[number], key=gathered.scores.__getitem__) for number in some]]
-        best_errors += (100 * mean_distances(best[:, points], labels[some][:, points]) / lengths[some]).tolist()
+        best_errors += (
+            100 * mean_distances(best[:, points], truth.some_shapes(some)[:, points]) / lengths[some]
+        ).tolist()
     figures = errors, shapes, point_errors, np.array(gathered.scores)[assigned], np.array(best_errors)
     return Score(name, normaliser, metric.subset, metric.threshold, *figures, 0, 0), assigned
 
@@ -166,14 +176,15 @@ def _subset(truth: Dataset, name: str) -> list[int] | slice:
     return slice(None) if name == "all" else list(truth.scheme.subsets[name])
 
 
-def _normaliser(truth: Dataset, labels: Array, wanted: Normaliser | None) -> tuple[Normaliser, Array]:
-    lengths = normalising_lengths(labels, truth.scheme, wanted or "eye-corners")
+def _normaliser(truth: Dataset, wanted: Normaliser | None) -> tuple[Normaliser, Array]:
+    shapes = map(truth.some_shapes, _chunks(np.arange(len(truth.annotations))))
+    lengths = np.concatenate([normalising_lengths(some, truth.scheme, wanted or "eye-corners") for some in shapes])
     if (lengths > 0).all():
         return wanted or "eye-corners", lengths
     if wanted:
         source = truth.annotations[int((lengths > 0).argmin())].source
         raise FacelmError(f"{source}: has no {wanted} in the scheme {truth.scheme.name}; normalise by face-size")
-    return _normaliser(truth, labels, "face-size")
+    return _normaliser(truth, "face-size")
 
 
 def _gather(name: str, records: Iterable[Record], shapes: ShapeSpool) -> _Gathered:
@@ -206,15 +217,15 @@ def _photos_of_labels(name: str, photos: Iterable[str], labels: Sequence[Annotat
     return [photo_of.get(label, "") for label in labelled]
 
 
-def _assign(found: ShapeSpool, labels: Array, ranges: list[range]) -> Array:
-    pairs = np.array([(label, face) for label, faces in enumerate(ranges) for face in faces], int).reshape(-1, 2)
+def _assign(found: ShapeSpool, truth: Dataset, ranges: list[range]) -> Array:
+    pairs = np.fromiter(((label, face) for label, faces in enumerate(ranges) for face in faces), np.dtype((int, 2)))
     distances = np.full(len(pairs), np.inf)
     for some in _chunks(np.arange(len(pairs))):
         label, face = pairs[some].T
-        shapes = found[face]
-        same = np.flatnonzero(is_same_face(shapes, labels[label]))
-        distances[some[same]] = mean_distances(shapes[same], labels[label[same]])
-    return assign_faces(pairs[np.isfinite(distances)], distances[np.isfinite(distances)], len(labels))
+        shapes, labels = found[face], truth.some_shapes(label)
+        same = np.flatnonzero(is_same_face(shapes, labels))
+        distances[some[same]] = mean_distances(shapes[same], labels[same])
+    return assign_faces(pairs[np.isfinite(distances)], distances[np.isfinite(distances)], len(ranges))
 
 
 def _check_failures(
@@ -232,6 +243,8 @@ def _check_failures(
         info = read_info(label.image)
         if info[:2] == photo.size and label.frame != "shown":
             labels[face] = in_shown_frame(label, info, upright, label_frame)
+        if os.path.abspath(label.image) == photo_of[face]:
+            check_original(label.image, photo.content)
         is_namesake = os.path.abspath(label.image) != photo_of[face] and labels[face].shape is label.shape
         if info[:2] != photo.size or (is_namesake and photo.content not in ("", file_fingerprint(label.image))):
             strangers.append(label.image)

@@ -5,7 +5,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from facelm.core.errors import FacelmError
+from facelm.core.errors import FacelmError, finite_number
 from facelm.core.geometry import Array, Frame, bounding_box, box_frame, fit_similarity, to_complex
 from facelm.core.picture import Picture, centred_grid
 from facelm.core.schemes import Scheme, mean_shape
@@ -17,6 +17,7 @@ MARGIN = 0.25  # Face sizes on each side.
 _ARCFACE = to_complex(
     [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
 )
+_SIDES = range(8, 4097)
 _SAMPLES = 3  # Of the photo for each pixel of a reduced crop, each way.
 
 
@@ -30,7 +31,7 @@ def crop_grid(shape: Array, scheme: Scheme, style: Style, size: int, margin: flo
         own = np.array([*eyes, shape[scheme.nose_tip], *mouth])
         if (~np.isnan(own)).sum() < 3:
             raise FacelmError("the eyes, nose and mouth are not labelled")
-        fit = fit_similarity(own, _ARCFACE * size / SIZES["arcface"])
+        fit = fit_similarity(own, _arcface_template(size))
         return Frame(complex(fit.to_face(0)[0]), complex(1 / fit.axis[0]))
     # As FFHQ's download script places its square (Karras et al. 2019, appendix C).
     across, down = eyes[1] - eyes[0], mouth.mean() - eyes.mean()
@@ -41,13 +42,21 @@ def crop_grid(shape: Array, scheme: Scheme, style: Style, size: int, margin: flo
     return centred_grid(Frame(complex(eyes.mean() + 0.1 * down), complex(2 * half)), size, size)
 
 
-def check_style(scheme: Scheme, style: str) -> None:
+def _arcface_template(size: int) -> Array:
+    """As InsightFace does: a size that 112 does not divide is one of 128, which has 8 px more on each side."""
+    return _ARCFACE * size / 112 if size % 112 == 0 else (_ARCFACE + 8) * size / 128
+
+
+def checked_size(scheme: Scheme, style: str, size: int | None, margin: float) -> int:
+    if (size is not None and size not in _SIDES) or not 0 <= finite_number("margin", margin) <= 5:
+        raise FacelmError(f"a crop's size is {_SIDES[0]} to {_SIDES[-1]} pixels, and its margin 0 to 5")
     if style not in SIZES:
         raise FacelmError(f"the style is one of {', '.join(SIZES)}, not {style!r}")
     has_features = (scheme.pupils or scheme.eye_corners) and scheme.mouth_corners
     if style != "box" and not (has_features and (style == "ffhq" or scheme.nose_tip is not None)):
         needs = "pupils and mouth_corners" + (" and nose_tip" if style == "arcface" else "")
         raise FacelmError(f"the scheme {scheme.name} does not declare {needs}; --style box aligns to its mean shape")
+    return int(size or SIZES[style])
 
 
 def cut_crop(picture: Picture, grid: Frame, size: int, style: Style) -> Array:

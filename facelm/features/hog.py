@@ -25,7 +25,7 @@ class DenseHog(NamedTuple):
     height: int
 
     @classmethod
-    def of(cls, picture: Picture, grid: Frame, width: int, height: int, cell_pixels: int) -> "DenseHog":
+    def of(cls, picture: Picture, grid: Frame, width: int, height: int, cell_pixels: int) -> DenseHog:
         margin = 2 * cell_pixels + 1
         pixels = picture.crop(grid.then(Frame(-margin * (1 + 1j), 1)), width + 2 * margin + 1, height + 2 * margin + 1)
         cells = np.empty((3, height + 2 * margin, width + 2 * margin, BINS), np.float32)

@@ -34,7 +34,7 @@ class ExemplarIndex:
         return len(self.norms)
 
     @classmethod
-    def build(cls, words: Sequence[Array], places: Sequence[Array], size: int, tolerance: float) -> "ExemplarIndex":
+    def build(cls, words: Sequence[Array], places: Sequence[Array], size: int, tolerance: float) -> ExemplarIndex:
         bags = [np.unique(own, return_inverse=True, return_counts=True) for own in words]
         different = np.concatenate([bag[0] for bag in bags])
         numbers = np.arange(len(bags), dtype=np.uint16 if len(bags) <= 65_536 else np.uint32)
@@ -67,7 +67,7 @@ class Query(NamedTuple):
     following: Array  # (N,) The next feature with the same word, or -1.
 
     @classmethod
-    def of(cls, words: Array, places: Array, size: int) -> "Query":
+    def of(cls, words: Array, places: Array, size: int) -> Query:
         query = cls(
             words, places, np.zeros(size, np.int32), np.full(size, -1, np.int32), np.empty(len(words), np.int32)
         )

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import mmap
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -18,9 +19,10 @@ from facelm.core.errors import FacelmError
 from facelm.core.schemes import Scheme
 from facelm.io.files import FINGERPRINT_DIGITS, PathLike
 from facelm.io.layouts import LAYOUTS, build, leaves
-from facelm.io.outputs import Seal, check_output, replacing
+from facelm.io.migrations import added_since
+from facelm.io.outputs import Seal, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SEAL = Seal(b"", b"facelm check ", b"\n")  # HDF5 ignores what follows its data, and drops it when it edits a file.
 # The root attributes, in the order of the fields of `Header`. All but text are stored as JSON.
 _ATTRIBUTES: dict[str, Any] = {
@@ -55,21 +57,6 @@ def fingerprint(parts: Iterable[Any]) -> str:
     return digest.hexdigest()[:FINGERPRINT_DIGITS]
 
 
-def check_replaceable(output: PathLike, kinds: Iterable[str], inputs: Iterable[PathLike], overwrite: bool) -> None:
-    """Unasked, a stage replaces only an earlier artifact of its own kind, whole or damaged."""
-    check_output(output, inputs)
-    if overwrite or not Path(output).exists() or not Path(output).stat().st_size:
-        return
-    try:
-        with _reading(output) as file:
-            own = file.attrs.get("kind") in kinds
-    except OSError:
-        own = h5py.is_hdf5(output)
-    if not own:
-        wanted = " or ".join(kinds)
-        raise FacelmError(f"{output}: exists and is not a {wanted} artifact; choose another output or pass --overwrite")
-
-
 def save(output: PathLike, header: Header, content: Any) -> None:
     save_together({output: (header, content)})
 
@@ -86,8 +73,8 @@ def save_together(stages: Mapping[Any, tuple[Header, Any]]) -> None:
 
 def check_seal(path: PathLike) -> bool:
     """Whether an artifact has a seal. A broken one is refused, before HDF5 can stumble over the damage."""
-    sealed = SEAL.holds(path) if Path(path).is_file() else None
-    if sealed is False:
+    sealed = SEAL.read(path) if Path(path).is_file() else None
+    if sealed and not sealed.is_whole:
         raise FacelmError(f"{path}: {_DAMAGED}")
     return bool(sealed)
 
@@ -96,7 +83,9 @@ def verify(path: PathLike) -> None:
     """Refuse a damaged artifact: by its seal, or else by its layout and its content's fingerprint."""
     if not check_seal(path) and read_header(path).kind in LAYOUTS:
         header, content = load(path, verified=True)
-        if fingerprint(array for _, array in leaves(content, LAYOUTS[header.kind])) != header.fingerprint:
+        with opening(path) as (_, file):
+            stored = [array for name, array in leaves(content, LAYOUTS[header.kind]) if name in file]
+        if fingerprint(stored) != header.fingerprint:
             raise FacelmError(f"{path}: {_DAMAGED}")
 
 
@@ -107,7 +96,11 @@ def load(path: PathLike, *kinds: str, verified: bool = False) -> tuple[Header, A
     with opening(path, *(kinds or LAYOUTS)) as (header, file), Path(path).open("rb") as raw:
         # Copy-on-write makes arrays writable like any other, so each kernel is compiled once.
         mapped = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_COPY)
-        return header, build(file, LAYOUTS[header.kind], {"L": len(header.scheme)}, partial(_read, mapped))
+        entries = ChainMap[str, Any](file, added_since(header.kind, int(file.attrs["format_version"])))
+        try:
+            return header, build(entries, LAYOUTS[header.kind], {"L": len(header.scheme)}, partial(_read, mapped))
+        except FacelmError as error:
+            raise FacelmError(f"{path}: {error}") from None
 
 
 def read_header(path: PathLike, *kinds: str) -> Header:
@@ -132,17 +125,17 @@ def opening(path: PathLike, *kinds: str) -> Iterator[tuple[Header, h5py.File]]:
     if not Path(path).is_file():
         raise FacelmError(f"{path}: no such file")
     try:
-        with _reading(path) as file:
+        with reading(path) as file:
             yield _parse_header(path, dict(file.attrs), kinds), file
-    except (BrokenPipeError, PermissionError):
+    except BrokenPipeError, PermissionError:
         raise
     # h5py reports damage in many ways.
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError, msgspec.DecodeError):
+    except OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError, msgspec.DecodeError:
         cause = _DAMAGED if h5py.is_hdf5(path) else "not a facelm artifact (HDF5)"
         raise FacelmError(f"{path}: {cause}") from None
 
 
-def _reading(path: PathLike) -> h5py.File:
+def reading(path: PathLike) -> h5py.File:
     """HDF5 refuses a file that the caller has open with other locking, so both kinds are tried."""
     try:
         return h5py.File(path, "r", locking=False)
@@ -187,7 +180,9 @@ class _PatientFile(io.FileIO):
             return 0
 
 
-def _read(mapped: mmap.mmap, dataset: h5py.Dataset) -> Any:
+def _read(mapped: mmap.mmap, dataset: h5py.Dataset | np.ndarray) -> Any:
+    if isinstance(dataset, np.ndarray):
+        return dataset
     if not dataset.shape:
         return dataset[()].item()
     offset = dataset.id.get_offset()

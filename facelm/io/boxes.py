@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +45,9 @@ def _mat_rows(path: PathLike) -> Iterator[tuple[str, str, Array]]:
     return ((f"{path}: {name}", name, corners) for name, corners in rows)
 
 
-def _csv_rows(path: PathLike, optional: tuple[str, ...] = ()) -> Iterator[tuple[str, str, Array]]:
+def _csv_rows(
+    path: PathLike, optional: tuple[str, ...] = (), *, boxless: bool = False
+) -> Iterator[tuple[str, str, Array]]:
     with open_text(path) as file:
         sheet = read_sheet(file, path)
         names = [f"box{corner}" for corner in _CORNERS] if "boxx0" in sheet.columns else _CORNERS
@@ -52,20 +55,34 @@ def _csv_rows(path: PathLike, optional: tuple[str, ...] = ()) -> Iterator[tuple[
             raise FacelmError(f"{path}: expected the columns image, x0, y0, x1, y1")
         for where, row in sheet.rows:
             cells = [row[sheet.columns[name]] for name in names]
-            if any(map(str.strip, cells)):
+            if boxless or any(map(str.strip, cells)):
                 cells += [row[sheet.columns[name]] if name in sheet.columns else "" for name in optional]
                 yield where, unquote(row[sheet.columns["image"]].strip()), sheet.numbers(cells, where)
 
 
-def read_scene_boxes(path: PathLike) -> dict[str, list[tuple[Array, bool]]]:
-    """Each name's boxes, and whether the face is clear: not `invalid`, and without WIDER's heavy `occlusion` of 2."""
-    scenes: dict[str, list[tuple[Array, bool]]] = {}
-    for _, name, values in _csv_rows(path, ("invalid", "occlusion")):
-        invalid, occlusion = np.nan_to_num(values[4:])
-        scenes.setdefault(name, []).append((values[:4], not invalid and occlusion < 2))
-    if not scenes:
+class SceneBoxes(NamedTuple):
+    """Every face of a photo."""
+
+    corners: Array  # (N, 4)
+    clear: Array  # (N,) Not `invalid`, and without WIDER's heavy `occlusion` of 2.
+    rolls: Array  # (N,) Degrees, or NaN.
+    held_out: bool
+
+
+def read_scene_boxes(path: PathLike) -> dict[str, SceneBoxes]:
+    """By name. A row without a box names a photo that has no face."""
+    rows: dict[str, list[Array]] = {}
+    for _, name, values in _csv_rows(path, ("invalid", "occlusion", "roll", "heldout"), boxless=True):
+        rows.setdefault(name, []).append(values)
+    if not rows:
         raise FacelmError(f"{path}: holds no boxes")
-    return scenes
+    return {name: _scene_boxes(np.array(own)) for name, own in rows.items()}
+
+
+def _scene_boxes(rows: Array) -> SceneBoxes:
+    boxed = rows[(rows[:, 2] > rows[:, 0]) & (rows[:, 3] > rows[:, 1])]
+    invalid, occlusion, rolls, _ = boxed[:, 4:].T
+    return SceneBoxes(boxed[:, :4], ~((invalid > 0) | (occlusion >= 2)), rolls, bool((rows[:, -1] > 0).any()))
 
 
 def read_posed_boxes(path: PathLike) -> list[tuple[str, Array]]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from facelm.io.files import PathLike
 from facelm.io.labels.frames import in_shown_frame
 from facelm.io.labels.names import in_one_order, plain_name
 from facelm.io.labels.reading import Part, read_parts
+from facelm.io.originals import check_original
 from facelm.io.photos import PhotoInfo, read_info
 from facelm.io.toml import Schemes, builtin_schemes, load_schemes
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 # In face sizes: how far any point may lie from a scheme's mean on average, and what one face may add by chance.
 _SCHEME_TOLERANCE, _FACE_TOLERANCE = 0.09, 0.16
 _RECOGNITION_SAMPLE, _MEAN_SAMPLE = 200, 5000
+_CHUNK = 2048
 _LEAST_INSIDE = 1 / 3  # Of a face's points; a photo's edge may cut off the others.
 
 
@@ -41,6 +44,12 @@ class Dataset:
     def shapes(self) -> Array:
         return np.array([face.shape for face in self.annotations]).reshape(-1, len(self.scheme))
 
+    def some_shapes(self, numbers: Array) -> Array:
+        """Unlike `shapes`, this keeps no copy of them all."""
+        return np.array([self.annotations[number].shape for number in numbers.tolist()], complex).reshape(
+            -1, len(self.scheme)
+        )
+
 
 def load_datasets(
     paths: Sequence[PathLike],
@@ -51,6 +60,7 @@ def load_datasets(
     convert: bool = True,
     point_count: int = 0,
     known: Scheme | None = None,
+    compact: bool = False,
 ) -> Dataset:
     """Read datasets and bring them into one scheme through their schemes' declared places.
 
@@ -63,7 +73,7 @@ def load_datasets(
     named = [*given, *filter(None, [known]), *builtin_schemes().values()]
     parts: list[Part] = []
     found: list[Scheme] = []
-    for part in read_parts(paths, named, label_frame, root):
+    for part in read_parts(paths, named, label_frame, root, compact=compact):
         parts.append(_checked(part._replace(faces=in_one_order(part.faces, [*named, *found]))))
         found.append(_scheme_of(parts[-1], given, [*named, *found]))
     by_name = builtin_schemes() | {scheme.name: scheme for scheme in given + found}
@@ -94,7 +104,7 @@ def load_datasets(
 
 
 def with_mean(scheme: Scheme, annotations: Sequence[Annotation]) -> Scheme:
-    shapes = np.array([face.shape for face in annotations[:: 1 + len(annotations) // _MEAN_SAMPLE]])
+    shapes = np.array([face.shape for face in annotations[:: 1 + len(annotations) // _MEAN_SAMPLE]], complex)
     if len(unlabelled := np.flatnonzero(np.isnan(shapes).all(0))):
         raise FacelmError(f"{annotations[0].source}: no face of this dataset labels point {unlabelled[0]}")
     return replace(scheme, mean=tuple(map(tuple, to_xy(procrustes_mean(shapes)).round(4).tolist())))
@@ -113,7 +123,7 @@ def recognise(shapes: Sequence[Array] | Array, *, lenient: bool = False) -> Sche
 
 def in_shown_frames(dataset: Dataset, frame: LabelFrame | None) -> tuple[Dataset, dict[str, PhotoInfo]]:
     """Also returns the header of each photo that is there. The labels of the others stay as they are."""
-    images = dict.fromkeys(face.image for face in (*dataset.annotations, *dataset.photos))
+    images = dict.fromkeys(face.image for face in (*dataset.annotations, *dataset.photos) if face.video_frame is None)
     infos = {image: read_info(image) for image in images if os.path.isfile(image)}
     any_turned = any(info.orientation != 1 for info in infos.values())
     upright = upright_shape(dataset) if any_turned else None
@@ -127,11 +137,19 @@ def in_shown_frames(dataset: Dataset, frame: LabelFrame | None) -> tuple[Dataset
 
 
 def check_photos(dataset: Dataset, frame: LabelFrame | None) -> Dataset:
-    """Make sure that each photo exists and holds its labels, and move those into the shown frame."""
+    """Make sure that each photo holds its labels, and move those into the shown frame. Missing ones are left out."""
+    if moving := next((face for face in dataset.annotations if face.video_frame is not None), None):
+        raise FacelmError(f"{moving.source}: labels a video; export it from CVAT with its images")
     dataset, infos = in_shown_frames(dataset, frame)
+    missing = {face.image: face.source for face in dataset.annotations if face.image not in infos}
+    causes = [f"{source}: its photo {image} is missing" for image, source in missing.items()]
+    dataset = replace(dataset, annotations=[face for face in dataset.annotations if face.image in infos])
+    if causes and not dataset.annotations:
+        raise FacelmError(f"{causes[0]}; if the photos have moved, name their folder with --root")
+    for cause in causes:
+        log.warning("%s; left out", cause)
     for face in dataset.annotations:
-        if face.image not in infos:
-            raise FacelmError(f"{face.source}: its photo {face.image} is missing")
+        check_original(face.image, face.content)
         width, height = infos[face.image][:2]
         if inside(face.shape, width, height).sum() < _LEAST_INSIDE * (~np.isnan(face.shape)).sum():
             raise FacelmError(f"{face.source}: the points lie outside the {width}×{height} photo")
@@ -155,20 +173,29 @@ def _checked(part: Part) -> Part:
         raise FacelmError(f"{odd.source}: {len(odd.shape)} points, where the dataset's other faces have {usual}")
     if not MIN_POINTS <= usual <= MAX_POINTS:
         raise FacelmError(f"{faces[0].source}: {usual} points; a scheme needs {MIN_POINTS} to {MAX_POINTS}")
-    shapes = np.array([face.shape for face in faces])
-    if len(halves := np.argwhere(np.isnan(shapes.real) != np.isnan(shapes.imag))):
-        raise FacelmError(f"{faces[halves[0, 0]].source}: point {halves[0, 1]} has only one of x and y")
-    sizes = face_size(shapes)
-    is_usable = (sizes > 2) & (sizes < 1e6) & ((~np.isnan(shapes)).sum(1) >= MIN_POINTS)
-    if not is_usable.all():
-        source = faces[is_usable.argmin()].source
-        raise FacelmError(f"{source}: needs {MIN_POINTS} or more points, in pixels, that span a face")
+    for some in batched(faces, _CHUNK):
+        shapes = np.array([face.shape for face in some])
+        if len(halves := np.argwhere(np.isnan(shapes.real) != np.isnan(shapes.imag))):
+            raise FacelmError(f"{some[halves[0, 0]].source}: point {halves[0, 1]} has only one of x and y")
+        # Shapes without photos may be in any unit.
+        sizes, least = face_size(shapes), np.array([0 if has_no_photo(face) else 2 for face in some])
+        is_usable = (sizes > least) & (sizes < 1e6) & ((~np.isnan(shapes)).sum(1) >= MIN_POINTS)
+        if not is_usable.all():
+            source = some[is_usable.argmin()].source
+            raise FacelmError(f"{source}: needs {MIN_POINTS} or more points, in pixels, that span a face")
     return part
+
+
+def has_no_photo(face: Annotation) -> bool:
+    """Such shapes have a height, by which their y is turned, and no width."""
+    return face.size is not None and face.size[0] == 0 < face.size[1]
 
 
 def _scheme_of(part: Part, given: list[Scheme], named: list[Scheme]) -> Scheme:
     if part.scheme and not (given and part.faces):
         return part.scheme
+    if not part.faces:  # A list of photos.
+        return given[0] if given else Scheme.unknown(MIN_POINTS)
     count, names = len(part.faces[0].shape), part.faces[0].names
     plain = list(map(plain_name, names)) if not all(map(str.isdecimal, names)) else []
     if plain and (same := next((each for each in named if plain == list(map(plain_name, each.points))), None)):
@@ -183,8 +210,11 @@ def _scheme_of(part: Part, given: list[Scheme], named: list[Scheme]) -> Scheme:
         return scheme
     if given:
         raise FacelmError(f"{part.path}: {count} points, but the scheme {given[0].name} has {len(given[0])}")
-    log.info("%s: unknown scheme of %d points: no mirroring, and errors by face size (see --scheme)", part.path, count)
-    return replace(scheme, points=names) if plain else scheme
+    if not part.mirror:
+        log.info(
+            "%s: unknown scheme of %d points: no mirroring, and errors by face size (see --scheme)", part.path, count
+        )
+    return replace(scheme, points=names if plain else scheme.points, mirror=part.mirror)
 
 
 def _destination(scheme: Scheme, known: dict[str, Scheme]) -> Scheme:

@@ -1,32 +1,47 @@
 """Finding input files, and reading text."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 from facelm.core.errors import FacelmError
 
-log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 IMAGE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pnm", ".heic",
     ".heif", ".avif",
 })  # fmt: skip
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
+VIDEO_SUFFIXES = frozenset({
+    ".mp4", ".m4v", ".mov", ".qt", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mpe", ".m2v", ".vob", ".mod", ".ts",
+    ".mts", ".m2ts", ".m2t", ".wmv", ".flv", ".f4v", ".3gp", ".3g2", ".ogv", ".dv", ".mxf", ".nut", ".y4m",
+})  # fmt: skip
 FINGERPRINT_DIGITS = 16
 
 
+def as_path(path: PathLike) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise FacelmError(f"a file or a folder must be named by a string or a path, not {type(path).__name__}")
+    return os.fspath(path)
+
+
 def as_list(paths: Paths) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+    listed: list[Any] = list(paths) if several else [paths]  # type: ignore[arg-type]
+    for path in listed:
+        as_path(path)
+    return listed
 
 
 def split_suffix(name: str) -> tuple[str, str]:
     """A name without its extension, and the extension in lower case. pathlib is too slow for 100,000 names."""
     stem, dot, suffix = name.rpartition(".")
     return (stem, dot + suffix.lower()) if stem and "/" not in suffix and os.sep not in suffix else (name, "")
+
+
+def is_photo(path: PathLike) -> bool:
+    return split_suffix(os.fspath(path))[1] in IMAGE_SUFFIXES
 
 
 def is_video(path: PathLike) -> bool:
@@ -74,25 +89,17 @@ def walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str
             yield prefix, [name + os.sep]
 
 
-def find_images(inputs: Iterable[PathLike], *, videos: bool = False) -> Iterator[str]:
-    """Files as they are named, and the images in folders. A folder that cannot be read is passed on to fail."""
-    wanted, others, clips = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES, 0, 0
-    for given in (os.fspath(path) for path in inputs):
-        if not (os.path.isdir(given) and os.access(given, os.R_OK | os.X_OK)):
+def find_images(inputs: Iterable[PathLike]) -> Iterator[str]:
+    """Files as they are named, and the images in folders."""
+    for given in map(as_path, inputs):
+        if is_readable_folder(given):
+            yield from (prefix + name for prefix, names in walk(given) for name in names if is_photo(name))
+        else:
             yield given
-            continue
-        for prefix, names in walk(given):
-            for name in names:
-                if split_suffix(name)[1] in wanted or name.endswith(os.sep):
-                    yield prefix + name
-                elif is_video(name):
-                    clips += 1
-                else:
-                    others += 1
-    if others:
-        log.info("passed over %d files without an image extension", others)
-    if clips:
-        log.info("passed over %d videos; --videos takes them", clips)
+
+
+def is_readable_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)
 
 
 def check_regular(path: PathLike) -> None:

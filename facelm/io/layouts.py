@@ -64,7 +64,7 @@ LAYOUTS = {
     ),
     "refiner": _group(
         "methods.refine.cascade:Refiner",
-        layout=_PLACES, stages=[_STAGE], judge=_STAGE, mirror_order="i *", calibration="f8 4",
+        layout=_PLACES, stages=[_STAGE], judge=_STAGE, mirror_order="i *", calibration="f8 4", support="f8 2",
     ),
     "detector": _group(
         "methods.detect.detector:Detector",
@@ -72,15 +72,20 @@ LAYOUTS = {
     ),
     "network": _group(
         "methods.network.landmarks:LandmarkNetwork", graph=_GRAPH, mean="c16 N", mapping="f8 *,N",
+        mirror_order="i *", confidence_weights="f8 *", presence_weights="f8 6", error_modes="f8 *,*",
     ),
-    "network_detector": _group("methods.network.detector:NetworkDetector", graph=_GRAPH, placement="c16 2"),
+    "network_detector": _group(
+        "methods.network.detector:NetworkDetector",
+        graph=_GRAPH, placement="c16 2", verifiers=[_GRAPH], calibration="f8 5",
+    ),
+    "eyes": _group("methods.network.eyes:EyeNetwork", graph=_GRAPH, calibration="f8 2,2"),
     "polisher": _group(
         "methods.refine.polish:Polisher",
         layout=_PLACES, stages=[_STAGE], mirror_order="i *", templates="f4 *,*,128", error_weights="f8 8",
         point_offsets="f8 L", confidence_weights="f8 3", gate="f8 2", error_modes="f8 *,*", tolerance="f8",
         lean="f8",
     ),
-    "habits": _group("methods.detect.habits:Habits", count="i", frames="c16 *,2", sizes="f8 2"),
+    "habits": _group("methods.detect.specimens:SpecimenPrior", count="i", frames="c16 *,2", sizes="f8 2"),
     "pose": _group(
         "faces.pose:PoseModel", centres="f8 N,D", weights="f8 N,3", projection="f8 *,D",
     ),
@@ -118,5 +123,5 @@ def build(node: Any, layout: Any, lengths: dict[str, int], read: Callable[[h5py.
         for axis, length in zip(axes, node.shape, strict=True)
     )
     if node.shape != wanted or not (node.dtype.kind in "iu" if kind == "i" else node.dtype == np.dtype(kind)):
-        raise ValueError(f"{node.name} is {node.dtype} {node.shape}, not {layout}")
+        raise ValueError(f"a dataset is {node.dtype} {node.shape}, not {layout}")
     return read(node)

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+import re
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
@@ -12,19 +13,8 @@ from typing import BinaryIO, NamedTuple, TextIO
 from facelm.core.errors import FacelmError
 from facelm.io.files import FINGERPRINT_DIGITS, PathLike
 
+SEAL_BYTES = 600  # At most, with its note.
 _BLOCK = 1 << 18
-
-
-def check_output(output: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Fail now, and not after the work, if the output cannot be written or is one of the inputs."""
-    path = Path(output)
-    if path.exists() and not path.is_file():
-        raise FacelmError(f"{output}: not a regular file; name the file to write")
-    if path.exists() and any(os.path.exists(given) and path.samefile(given) for given in inputs):
-        raise FacelmError(f"{output}: this is also an input; choose another output")
-    folder = next((parent for parent in path.absolute().parents if parent.exists()), path.parent)
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise FacelmError(f"{output}: cannot write in {folder}")
 
 
 @contextmanager
@@ -42,7 +32,9 @@ def locked(path: PathLike, output: PathLike) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):  # Windows removes it on release instead.
+        # Only the holder removes the file, and filelock refuses a lock that it got on a removed file, so two runs
+        # never hold one at once. Windows removes it on release instead.
+        with suppress(OSError):
             marker.unlink()
         lock.release()
 
@@ -104,31 +96,37 @@ def _move_over(partial: PathLike, path: PathLike) -> None:
     os.replace(partial, path)
 
 
+class Sealed(NamedTuple):
+    is_whole: bool
+    note: str
+
+
 class Seal(NamedTuple):
-    """How a format ends in a hash of all that comes before it. Any edit breaks it, also a deleted last row."""
+    """How a format ends in a note and a hash of all that comes before it. Any edit breaks it, even a deleted last row."""
 
     replaced: bytes  # The unsealed file's ending.
     before: bytes
     after: bytes
 
-    def put_on(self, path: PathLike) -> None:
+    def put_on(self, path: PathLike, note: str = "") -> None:
         with open(path, "r+b") as file:
             file.seek(-len(self.replaced), os.SEEK_END)
-            file.write(self.before)
-            file.write(_digest(file, file.tell()) + self.after)
+            file.write(self.before + note.encode())
+            file.write(digest(file, file.tell()) + self.after)
 
-    def holds(self, path: PathLike) -> bool | None:
-        """None if the file has no seal."""
-        with open(path, "rb") as file:
-            length = file.seek(0, os.SEEK_END) - FINGERPRINT_DIGITS - len(self.after)
-            file.seek(max(0, length - len(self.before)))
-            ending = file.read()
-            if not (length > 0 and ending.startswith(self.before)):
-                return None
-            return ending == self.before + _digest(file, length) + self.after
+    def read(self, path: PathLike) -> Sealed | None:
+        return read_seal(path, re.escape(self.before), rb"(?=.{%d}\Z)%s" % (len(self.after), re.escape(self.after)))
 
 
-def _digest(file: BinaryIO, length: int) -> bytes:
+def read_seal(path: PathLike, before: bytes, after: bytes) -> Sealed | None:
+    """`before` and `after` are patterns. None if the file has no seal."""
+    with open(path, "rb") as file:
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - SEAL_BYTES))
+        found = re.match(rb"(?s).*%s([\w:]*)(.{%d})%s" % (before, FINGERPRINT_DIGITS, after), file.read())
+        return found and Sealed(found[2] == digest(file, start + found.start(2)), found[1].decode())
+
+
+def digest(file: BinaryIO, length: int) -> bytes:
     digest = hashlib.sha256()
     file.seek(0)
     for start in range(0, length, _BLOCK):

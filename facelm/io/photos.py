@@ -84,6 +84,14 @@ def read_info(path: PathLike) -> PhotoInfo:
         return _info(file, path)
 
 
+def colour_profile(path: PathLike) -> bytes | None:
+    """The ICC profile, if it is one for RGB."""
+    with _explained(path), open(path, "rb") as file:
+        is_tiff = file.peek(4)[:4] in _TIFF_STARTS
+        profile = None if is_tiff else _pillow_image(file, path)[1].info.get("icc_profile")
+    return profile if profile and profile[16:20] == b"RGB " else None
+
+
 def open_picture(photo: Photo, *, colour: bool = False) -> Picture:
     """A photo in grey or RGB. A file's pixels are decoded on first use, and no finer than that use needs."""
     if isinstance(photo, np.ndarray):
@@ -173,7 +181,7 @@ def _info(file: BinaryIO, name: PathLike) -> PhotoInfo:
         size = image.size
         try:
             tags = Image.Image.getexif(image)  # PNG's own method would decode every pixel.
-        except (SyntaxError, struct.error, ValueError, OSError):
+        except SyntaxError, struct.error, ValueError, OSError:
             tags = Image.Exif()  # Viewers, too, show such a photo as it is stored.
     if size[0] * size[1] > MAX_PIXELS:
         raise FacelmError(f"{name}: more than {MAX_PIXELS // 10**6} megapixels; reduce it first")

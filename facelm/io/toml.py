@@ -7,7 +7,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -16,7 +16,6 @@ from facelm.core.schemes import MAX_POINTS, Scheme
 from facelm.core.settings import Config
 from facelm.io.files import PathLike, read_text
 
-Parsed = TypeVar("Parsed")
 ConfigLike = Config | PathLike | None
 SchemeLike = Scheme | PathLike
 Schemes = SchemeLike | Sequence[SchemeLike]
@@ -96,7 +95,7 @@ def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _convert(table: dict[str, Any], kind: type[Parsed], path: PathLike | None) -> Parsed:
+def _convert[Parsed](table: dict[str, Any], kind: type[Parsed], path: PathLike | None) -> Parsed:
     _reject_unknown_keys(table, kind, path)
     try:
         return msgspec.convert(table, kind, strict=False)

@@ -1,15 +1,28 @@
 """From one photo to its faces: a finder's regions, each through the chain of fitters, then measured."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from facelm.core.errors import FacelmError
-from facelm.core.geometry import Array, Frame, bounding_box, box_frame, frame_of, inside, to_xy
+from facelm.core.geometry import (
+    Array,
+    Frame,
+    bounding_box,
+    box_frame,
+    face_size,
+    frame_of,
+    inside,
+    logit,
+    sigmoid,
+    to_xy,
+)
 from facelm.core.head import Head
 from facelm.core.picture import Picture
-from facelm.core.records import Box, Estimate, Face, Region
+from facelm.core.records import Box, Estimate, Face, Region, plain_face
 from facelm.core.schemes import Scheme, mean_shape
 from facelm.core.settings import Config
 from facelm.faces.measures import Measurer
@@ -26,6 +39,7 @@ _AS_IS = Frame(0j, 1 + 0j)
 _GUESSED_PLACEMENTS = (_AS_IS, Frame(0j, 0.75 + 0j), Frame(-0.1j, 0.55 + 0j))
 _SAME_PLACE, _SAME_SIZE = 0.35, 2.0  # Two fits are one face within this many sizes, and this ratio of sizes.
 _SURE_SCORE = 0.85
+_SIZE_SLACK = 0.7  # Of --min-face, which people think of as a box with the forehead.
 _OUTSIDE_CONFIDENCE = 0.25
 _SCORE_AN_ERROR = 2  # So that scores rank results even when every point is within the tolerance.
 
@@ -43,23 +57,18 @@ class Chain:
         self, stages: Mapping[str, Any], scheme: Scheme, config: Config, *, threads: int = 1, own_detector: bool = True
     ) -> None:
         """`stages` has each artifact's content, by kind. An `own_detector` was trained or placed for this scheme."""
-        setup = Setup(scheme, config, stages, threads)
         self.scheme, self.config, self.mean = scheme, config, mean_shape(scheme)
-        finders = [kind for kind in kinds_of("detector", "finder") if kind in stages]
-        self.finder: Finder = (
-            KINDS[finders[-1]].build(stages[finders[-1]], setup) if finders else WholePhoto(None, setup)
-        )
-        self.fitters: list[Fitter] = [
-            KINDS[kind].build(stages[kind], setup) for kind in kinds_of("fitter") if kind in stages
-        ]
+        self.fitters = _fitters(stages, Setup(scheme, config, threads))
+        least_odds = float(logit(config.detection.min_chance)) - sum(fitter.most_support for fitter in self.fitters)
+        self.finder = _finder(stages, Setup(scheme, config, threads, least_odds))
         self.fits_in_colour = any(fitter.colour for fitter in self.fitters)
         self.colour = self.fits_in_colour or self.finder.colour
-        self._head, self._measurer = Head.of(scheme), Measurer(scheme, stages.get("pose"))
-        self.error_modes = stages["polisher"].error_modes if "polisher" in stages else None
+        self._head, self.measurer = Head.of(scheme), Measurer(scheme, stages.get("pose"))
+        self.error_modes = next((each.error_modes for each in self.fitters[::-1] if each.error_modes is not None), None)
         self._good_fit = next((each.good_fit for each in reversed(self.fitters) if each.good_fit), 0.0)
         guessed: Sequence[Frame] = (_AS_IS,) if scheme.name in builtin_schemes() else _GUESSED_PLACEMENTS
         self._box_placements = self._found_placements = guessed
-        if "habits" in stages:
+        if self.finder.places_exactly:
             self._box_placements = self._found_placements = (_AS_IS,)
         elif own_detector and (learned := self.finder.placement):
             self._found_placements = (learned,)
@@ -67,7 +76,7 @@ class Chain:
                 self._box_placements = (learned, _AS_IS)
 
     @classmethod
-    def of(cls, files: ModelFiles, config: Config, threads: int = 1) -> "Chain":
+    def of(cls, files: ModelFiles, config: Config, threads: int = 1) -> Chain:
         loaded = files.load()
         own = any(loaded[kind][0].scheme.has_points_of(files.scheme) for kind in kinds_of("detector") if kind in loaded)
         stages = {kind: content for kind, (_, content) in loaded.items()}
@@ -78,18 +87,18 @@ class Chain:
             return self.finder.regions(picture)
         try:
             corners = [tuple(map(float, np.ravel(box))) for box in boxes]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise FacelmError("boxes must be a list of (x0, y0, x1, y1), in pixels") from None
         return [_box_region(box, picture) for box in corners]
 
     def faces(self, picture: Picture, regions: Iterable[Region]) -> tuple[Face, ...]:
         return tuple(self.face(picture, fit) for fit in self.fits(picture, regions))
 
-    def fits(self, picture: Picture, regions: Iterable[Region]) -> list[Fit]:
+    def fits(self, picture: Picture, regions: Iterable[Region], *, in_video: bool = False) -> list[Fit]:
         """Those of boxes keep their order. Others come best first, and no two are the same face."""
         most, fits = self.config.detection.max_faces, list[Fit]()
         for region in regions:
-            if fit := self.fit(picture, region):
+            if fit := self.fit(picture, region, in_video=in_video):
                 fits.append(fit)
             wanted = 0 if region.box or not self.finder.expected else most or self.finder.expected
             if wanted and sum(fit.score > _SURE_SCORE for fit in distinct(fits)) >= wanted:
@@ -99,13 +108,15 @@ class Chain:
             return [fits[number] for number in sorted(best)]
         return distinct(fits)[: most or self.finder.expected or None]
 
-    def fit(self, picture: Picture, region: Region) -> Fit | None:
+    def fit(self, picture: Picture, region: Region, *, in_video: bool = False) -> Fit | None:
         seen = picture.mirrored() if region.mirrored else picture
         if (estimate := self._best_approach(seen, region)) is None:
             return None
         # Most false detections end here, before the costlier steps.
-        if not region.box and self.finder.presence(region, estimate, 1.0) < self.config.detection.min_chance:
+        if self._presence(region, estimate, 1.0) < self.config.detection.min_chance:
             return None
+        for fitter in () if in_video else self.fitters:
+            estimate = fitter.look_again(seen, estimate)
         estimate = self._finish(seen, estimate)
         if region.mirrored:
             estimate = estimate._replace(shape=-estimate.shape.conj())
@@ -123,8 +134,8 @@ class Chain:
             estimate = estimate._replace(confidence=doubted, covered=np.where(is_inside, estimate.covered, 1.0))
         visible = self._head.visible(estimate.shape)
         fit = float(estimate.confidence.astype(np.float64)[visible].mean())
-        presence = 1.0 if region.box else self.finder.presence(region, estimate, fit)
-        if presence < self.config.detection.min_chance:
+        presence = self._presence(region, estimate, fit)
+        if presence < self.config.detection.min_chance or not (region.box or self.finder.accepts(estimate)):
             return None
         if estimate.errors is not None:
             fit *= float(np.exp(-_SCORE_AN_ERROR * estimate.errors[visible].mean()))
@@ -133,6 +144,9 @@ class Chain:
     def face(self, picture: Picture, fit: Fit, track: int | None = None) -> Face:
         """Figures are rounded here, so that every result format holds the same ones."""
         estimate = fit.estimate
+        covered = (
+            None if estimate.covered is None else (estimate.covered == 1) | ((estimate.covered > 0.5) & fit.visible)
+        )
         return Face(
             fit.region.box or tuple(bounding_box(estimate.shape).round(2).tolist()),
             fit.score,
@@ -140,10 +154,23 @@ class Chain:
             estimate.confidence.astype(np.float64).round(3),
             fit.visible,
             None if estimate.rhat is None else round(estimate.rhat, 3),
-            None if estimate.covered is None else (estimate.covered == 1) | ((estimate.covered > 0.5) & fit.visible),
+            covered,
             track=track,
-            **self._measurer(picture, estimate.shape, fit.frame),
+            **self.measurer(picture, estimate.shape, fit.frame, fit.visible, covered, estimate.eyes),
         )
+
+    def outlines(self, picture: Picture) -> tuple[Face, ...]:
+        """The mean shape in each region, unfitted, for callers that only need to know where faces are."""
+        regions = [
+            region for region in self.regions(picture) if sigmoid(region.odds) >= self.config.detection.min_chance
+        ]
+        faces = (plain_face(self.frames(region)[0].to_image(self.mean)) for region in regions)
+        return tuple(replace(face, score=float(sigmoid(region.odds))) for face, region in zip(faces, regions))
+
+    def verify(self, picture: Picture, frame: Frame) -> float | None:
+        """The finder's log odds for the frame of a fitted shape."""
+        placement = self._found_placements[0]
+        return self.finder.verify(picture, frame.then(Frame(placement.to_face(0), 1 / placement.axis)))
 
     def frames(self, region: Region) -> list[Frame]:
         """Where the scheme's points may lie in a region."""
@@ -152,6 +179,17 @@ class Chain:
 
     def first_start(self, region: Region) -> Region:
         return region._replace(frame=region.frame and self.frames(region)[0])
+
+    def _presence(self, region: Region, estimate: Estimate, fit: float) -> float:
+        """The chance that a region holds a face, by all the stages' evidence."""
+        smallest, odds = self.config.detection.min_face, region.odds
+        if smallest and not region.box and face_size(estimate.shape) < _SIZE_SLACK * smallest:
+            return -1.0
+        if odds == math.inf:
+            return 1.0
+        for fitter in self.fitters:
+            odds = fitter.weigh(odds, region, estimate, fit)
+        return float(sigmoid(odds))
 
     def _best_approach(self, picture: Picture, region: Region) -> Estimate | None:
         first, frames = self.fitters[0], self.frames(region)
@@ -176,6 +214,21 @@ class Chain:
         for fitter in self.fitters:
             estimate = fitter.finish(picture, estimate)
         return estimate
+
+
+def _fitters(stages: Mapping[str, Any], setup: Setup) -> list[Fitter]:
+    fitters: list[Fitter] = []
+    for kind in reversed([kind for kind in kinds_of("fitter", "measure") if kind in stages and KINDS[kind].runner]):
+        rough_is_enough = any(later.mends_rough_shapes for later in fitters)
+        fitters.insert(0, KINDS[kind].build(stages[kind], setup._replace(rough_is_enough=rough_is_enough)))
+    return fitters
+
+
+def _finder(stages: Mapping[str, Any], setup: Setup) -> Finder:
+    finder: Finder = WholePhoto(None, setup)
+    for kind in filter(stages.__contains__, kinds_of("detector", "finder")):
+        finder = KINDS[kind].build(stages[kind], setup._replace(detector=finder))
+    return finder
 
 
 def distinct(fits: Sequence[Fit]) -> list[Fit]:

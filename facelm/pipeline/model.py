@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from facelm.core.errors import FacelmError
 from facelm.core.schemes import Scheme
+from facelm.core.settings import Config
 from facelm.io import artifacts
 from facelm.io.files import PathLike, Paths, as_list, file_fingerprint
 from facelm.io.toml import completed
@@ -43,6 +44,8 @@ def resolve_model(
     """Of two artifacts of one kind, the later counts. The bundled model fills in for a missing method or detector."""
     if method not in (None, *get_args(Method)):
         raise FacelmError(f"the method is one of {', '.join(get_args(Method))}, not {method!r}")
+    if boxes and detector:
+        raise FacelmError("--detector would have no effect with --boxes; leave one of them out")
     stages: dict[str, _File] = {}
     for given in as_list(model):
         stages = _merged(stages, _files(given))
@@ -70,6 +73,20 @@ def resolve_model(
     paths = {kind: file.path.absolute() for kind, file in stages.items()}
     fingerprint = artifacts.fingerprint(stages[kind].header.fingerprint for kind in sorted(stages))
     return ModelFiles(paths, completed(first.header.scheme), fingerprint)
+
+
+def check_settings(config: Config, model: ModelFiles, *, boxes: bool = False) -> None:
+    """Refuse a setting that nothing in this run would act on."""
+    read = {name for kind in model.paths for name in KINDS[kind].reads} | {"detection.max_faces"}
+    read |= set() if boxes else {"detection.min_face"}
+    read |= set() if boxes or not model.paths.keys() & set(kinds_of("detector")) else {"detection.min_chance"}
+    for table in ("search", "sampling", "detection"):
+        for key, value in vars(getattr(config, table)).items():
+            names = {table, f"{table}.{key}"}
+            if value != getattr(getattr(Config(), table), key) and not names & read:
+                methods = " or ".join(kind.begins for kind in KINDS.values() if kind.begins and names & set(kind.reads))
+                use = f"--method {methods}" if methods else "a detector, without --boxes"
+                raise FacelmError(f"[{table}] {key} would have no effect here: it is for {use}; leave it out")
 
 
 def artifact_paths(given: PathLike) -> Iterator[Path]:

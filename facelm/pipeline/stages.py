@@ -11,6 +11,7 @@ class Kind(NamedTuple):
     runner: str  # Imported only where the model runs, which a run's parent process does not.
     methods: tuple[Method, ...] = ("network", "voting", "gibbs")  # Those that it runs with.
     begins: Method | None = None
+    reads: tuple[str, ...] = ()  # Of the settings that only some stages act on: a table, or a table and a key.
 
     def build(self, *arguments: Any) -> Any:
         return resolve_name(f"facelm.{self.runner}")(*arguments)
@@ -23,11 +24,14 @@ KINDS = {
     "network_detector": Kind("detector", "pipeline.finders:NetworkFinder"),
     "yunet": Kind("detector", "pipeline.finders:YuNetFinder"),
     "habits": Kind("finder", "pipeline.finders:SpecimenFinder"),
-    "network": Kind("fitter", "pipeline.fitters:NetworkFitter", ("network",), begins="network"),
-    "weights": Kind("fitter", "pipeline.fitters:VotingFitter", ("voting",), begins="voting"),
-    "svm": Kind("fitter", "pipeline.fitters:GibbsFitter", ("gibbs",), begins="gibbs"),
-    "refiner": Kind("fitter", "pipeline.fitters:RefinerFitter", ("voting", "gibbs")),
+    "network": Kind("fitter", "pipeline.fitters:NetworkFitter", ("network",), "network", ("search.retries",)),
+    "weights": Kind("fitter", "pipeline.fitters:VotingFitter", ("voting",), "voting", ("search",)),
+    "svm": Kind(
+        "fitter", "pipeline.fitters:GibbsFitter", ("gibbs",), "gibbs", ("sampling", "search.retries", "search.realign")
+    ),
+    "refiner": Kind("fitter", "pipeline.fitters:RefinerFitter", ("voting", "gibbs"), None, ("search.retries",)),
     "polisher": Kind("fitter", "pipeline.fitters:PolisherFitter"),
+    "eyes": Kind("measure", "pipeline.fitters:EyeFitter"),
     "pose": Kind("measure", ""),
 }
 

@@ -20,13 +20,13 @@ class Linear:
     offsets: Array  # (blocks, 32)
 
     @classmethod
-    def from_blocks(cls, weights: Array, offsets: Array) -> "Linear":
+    def from_blocks(cls, weights: Array, offsets: Array) -> Linear:
         scales = np.maximum(abs(weights).max(1), 1e-20) / 127
         rounded = np.ascontiguousarray(np.round(weights / scales[:, None]), np.int8)
         return cls(rounded, np.ascontiguousarray(scales, np.float32), np.ascontiguousarray(offsets, np.float32))
 
     @classmethod
-    def from_matrix(cls, weights: Array, offsets: Array) -> "Linear":
+    def from_matrix(cls, weights: Array, offsets: Array) -> Linear:
         padding = -len(offsets) % BLOCK
         blocks = np.pad(weights, ((0, 0), (0, padding))).reshape(len(weights), -1, BLOCK).swapaxes(0, 1)
         return cls.from_blocks(blocks, np.pad(offsets, (0, padding)).reshape(-1, BLOCK))
@@ -52,10 +52,6 @@ class Network:
         for layer in self.layers[:-1]:
             hidden = np.maximum(layer(hidden), 0)
         return (self.direct(inputs) + self.layers[-1](hidden))[:, : self.outputs]
-
-
-def sigmoid(logits: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 
+from facelm.core.errors import FacelmError
 from facelm.core.geometry import Array
 
 # Or importing ONNX Runtime would store an identifier of the machine, and queue reports for its makers.
@@ -17,8 +18,16 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 class Graph:
     onnx: Array  # uint8
 
+    def __post_init__(self) -> None:
+        # A tensor that is kept outside the graph gives its file under this key.
+        if b"location" in self.onnx.tobytes():
+            raise FacelmError("its network names external data, which would be read from another file")
+
+    def __reduce__(self) -> tuple[type, tuple[Array]]:
+        return Graph, (self.onnx,)  # A session cannot be pickled.
+
     def __call__(self, pixels: Array) -> list[Array]:
-        """The outputs for one uint8 RGB image (H, W, 3), each with a leading axis of 1. Threads may call it at once."""
+        """The outputs for uint8 RGB images (N, H, W, 3). Threads may call it at once."""
         return self._session.run(None, graph_input(pixels))
 
     @cached_property
@@ -36,4 +45,5 @@ class Graph:
 
 def graph_input(pixels: Array) -> dict[str, Array]:
     """A fourth channel, which the weights ignore, lets the first layer use the fast 8-bit kernel."""
-    return {"pixels": cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)[None]}
+    rows = cv2.cvtColor(pixels.reshape(-1, *pixels.shape[2:]), cv2.COLOR_RGB2RGBA)
+    return {"pixels": rows.reshape(*pixels.shape[:3], 4)}

@@ -1,13 +1,11 @@
 """Messages and progress bars."""
 
-import itertools
 import logging
 import sys
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
 
 
 def show_messages(verbose: bool) -> None:
@@ -28,15 +26,46 @@ class _OneLine(logging.Formatter):
         return printable(super().format(record))
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     """Show a bar while iterating, if stderr is a terminal and facelm's messages are on."""
-    if not (label and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+    if not (label and _shows_progress()):
         return items
     from tqdm import tqdm
 
     return tqdm(items, desc=label, total=total, leave=False, delay=0.5)
 
 
-def counter(label: str) -> Callable[[], object]:
-    """A function that moves a progress bar on by one."""
-    return iter(progress(itertools.count(), label)).__next__
+class Meter:
+    """A progress bar that its owner moves, in a `with` block. It appears when it first does."""
+
+    def __init__(self, label: str, unit: str) -> None:
+        self._options, self._is_shown = {"desc": printable(label), "unit": f" {unit}"}, _shows_progress()
+        self._bar: Any = None
+
+    def __enter__(self) -> Meter:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self) -> None:
+        self._update(1)
+
+    def reach(self, first: int, stop: int | None, total: int) -> None:
+        """The items from `first` up to `stop`, or to the end, are done. With a total it shows the time left."""
+        self._update(max((stop or total) - first, 0), initial=first, total=total)
+
+    def _update(self, count: int, **start: int) -> None:
+        if self._is_shown:
+            from tqdm import tqdm
+
+            if self._bar is None:
+                # It starts after its first items, or their time would count as none.
+                start["initial"], count = start.get("initial", 0) + count, 0
+                self._bar = tqdm(leave=False, delay=0.5 * ("total" not in start), **self._options, **start)
+            self._bar.update(count)
+
+
+def _shows_progress() -> bool:
+    return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)

@@ -8,12 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from facelm.runtime.messages import progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def available_cores() -> int:
@@ -30,7 +27,7 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-def parallel(
+def parallel[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], label: str = "", *, threads: int | None = None
 ) -> Iterator[Result]:
     """Map over threads, in order, holding only a few results at a time."""
@@ -38,7 +35,9 @@ def parallel(
     return iter(progress(_in_threads(function, items, threads or available_cores()), label, total))
 
 
-def _in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def _in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:

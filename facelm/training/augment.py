@@ -19,7 +19,7 @@ from facelm.core.geometry import (
     square_grid,
     to_xy,
 )
-from facelm.core.picture import centred_grid
+from facelm.core.picture import Picture, centred_grid
 from facelm.runtime.jit import kernel
 from facelm.runtime.threads import parallel
 from facelm.training import photometry
@@ -37,6 +37,7 @@ _TIGHT_MARGINS, _FEATHER = (0.05, 0.4), (0.03, 0.1)  # In face sizes.
 _WHOLE_ENOUGH, _PASTED_SHARE = 0.9, 0.85
 _BACKGROUND_SHARE, _TEXTURE_SIDES = 0.7, (0.25, 0.7)
 _MORPH_CANDIDATES = 24
+_NEIGHBOUR_DISTANCE = (0.55, 1.1)  # Between the centres, in face sizes.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Recipe:
     degraded: float = 0.4
     dimmed: float = 0.0
     cut: float = 0.0  # By the edge of the photo.
+    crowded: float = 0.0  # Another face lies close beside it.
     repasted: float = 0.0  # Cut tightly and pasted, so that a seam says nothing about the pose.
     for_points: bool = True  # If not, a face with few labelled points is worth as much as any.
 
@@ -127,6 +129,8 @@ def render_copy(
     # Some copies keep the repeated edge, as a face at the edge of a photo has.
     if kept.mean() < _WHOLE_ENOUGH and rng.random() < _PASTED_SHARE:
         pixels = photometry.paste(pixels, kept, texture(), recipe.face_pixels * rng.uniform(*_FEATHER))
+    if recipe.crowded and rng.random() < recipe.crowded:
+        pixels = _with_neighbour(pixels, shape, faces, rng)
     if rng.random() < recipe.shaded:
         pixels = photometry.shade(pixels, shape, texture(), recipe.face_pixels, rng)
     covered = np.zeros(len(shape), bool)
@@ -183,6 +187,17 @@ def _morph(pixels: Array, shape: Array, faces: FaceSet, rng: np.random.Generator
     warped = cv2.remap(other.pixels, maps, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     share = cv2.resize(rng.normal(0.4, 0.8, (6, 6)).astype(np.float32), (side, side)).clip(0, 1)
     return cv2.blendLinear(warped, pixels, share, 1 - share)
+
+
+def _with_neighbour(pixels: Array, shape: Array, faces: FaceSet, rng: np.random.Generator) -> Array:
+    """Another face takes over on one side, from about the line halfway to it."""
+    own, other, side = frame_of(shape, faces.mean), pick(faces.faces, rng), len(pixels)
+    offset = rng.choice((-1, 1)) * rng.uniform(*_NEIGHBOUR_DISTANCE) * rotation(rng.normal(0, 20))
+    placed = own.then(Frame(offset, np.exp(rng.normal(0, 0.1)) * rotation(rng.normal(0, 12))))
+    grid = frame_of(other.shape, faces.mean).then(Frame(placed.to_face(0), 1 / placed.axis))
+    places = own.to_face(np.arange(side) + 1j * np.arange(side)[:, None]) / offset
+    opacity = ((places.real - rng.uniform(0.48, 0.65)) * rng.uniform(8, 40) + 0.5).clip(0, 1).astype(np.float32)
+    return cv2.blendLinear(Picture.of(other.pixels).crop(grid, side, side), pixels, opacity, 1 - opacity)
 
 
 def _turn(shape: Array, side: int, faces: FaceSet, rng: np.random.Generator) -> tuple[Array, Array, Array]:

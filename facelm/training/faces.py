@@ -26,7 +26,7 @@ class TrainingFace:
     covered: Array | None = None  # (L,) bool, if the labels say.
 
     @classmethod
-    def cut(cls, picture: Picture, shape: Array, head: Head, mean: Array, most_pixels: float) -> "TrainingFace":
+    def cut(cls, picture: Picture, shape: Array, head: Head, mean: Array, most_pixels: float) -> TrainingFace:
         """The face's surroundings, at the photo's own resolution unless the face is larger than `most_pixels`."""
         complete = head.complete(shape)
         centre, axis = frame_of(complete, mean)
@@ -37,7 +37,7 @@ class TrainingFace:
         pixels = picture.crop(grid, max(2, int((right - left) / step)), max(2, int((bottom - top) / step)))
         return cls(pixels, grid.to_face(complete), ~np.isnan(shape), zlib.crc32(pixels.data))
 
-    def mirrored(self, order: Array) -> "TrainingFace":
+    def mirrored(self, order: Array) -> TrainingFace:
         shape = self.pixels.shape[1] - 1 - self.shape[order].conj()
         covered = None if self.covered is None else self.covered[order]
         return replace(
@@ -66,16 +66,16 @@ class FaceSet:
     def shapes(self) -> Array:
         return np.array([face.shape for face in self.faces])
 
-    def subset(self, indices: Array) -> "FaceSet":
+    def subset(self, indices: Array) -> FaceSet:
         return replace(self, faces=[self.faces[index] for index in indices])
 
-    def with_mirrors(self) -> "FaceSet":
+    def with_mirrors(self) -> FaceSet:
         if not self.scheme.mirror:
             return self
         order = self.scheme.mirror_order
         return replace(self, faces=[*self.faces, *(face.mirrored(order) for face in self.faces)])
 
-    def split(self, rng: np.random.Generator) -> tuple["FaceSet", "FaceSet"]:
+    def split(self, rng: np.random.Generator) -> tuple[FaceSet, FaceSet]:
         """Faces to train on and faces held out, with copies of a face on one side."""
         held = held_out_groups(np.array([face.origin for face in self.faces]), rng)
         return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
@@ -99,7 +99,7 @@ class FaceSet:
         scaled = chances * np.where(is_other, others_share, 1 - others_share) / totals[is_other.astype(int)]
         return scaled / scaled.sum()
 
-    def reduced(self, most_pixels: float) -> "FaceSet":
+    def reduced(self, most_pixels: float) -> FaceSet:
         def own(face: TrainingFace) -> TrainingFace:
             step = abs(frame_of(face.shape, self.mean).axis) / most_pixels
             if step < 1.1:
@@ -109,7 +109,7 @@ class FaceSet:
 
         return replace(self, faces=list(map(own, self.faces)))
 
-    def in_grey(self) -> "FaceSet":
+    def in_grey(self) -> FaceSet:
         greyed = [replace(face, pixels=cv2.cvtColor(face.pixels, cv2.COLOR_RGB2GRAY)) for face in self.faces]
         return replace(self, faces=greyed)
 

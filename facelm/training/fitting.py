@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from facelm.core.geometry import Array
-from facelm.runtime.dense import Linear, Network, sigmoid
+from facelm.core.geometry import Array, sigmoid
+from facelm.runtime.dense import Linear, Network
 from facelm.runtime.jit import kernel
 from facelm.runtime.messages import progress
 

@@ -71,12 +71,12 @@ def mask(pixels: Array, shape: Array, frame: Frame, texture: Array, rng: np.rand
     return _laid_over(pixels, shape, cloth.clip(0, 255).astype(np.uint8), region)
 
 
-def cut_off(pixels: Array, face_pixels: int, rng: np.random.Generator) -> Array:
-    """As a crop looks where the photo ends within the face: its last row or column repeats."""
+def cut_off(pixels: Array, face_pixels: int, rng: np.random.Generator, level: int | None = None) -> Array:
+    """As a crop looks where the photo ends within the face: beyond it is a `level`, or its last row again."""
     turns, pixels = int(rng.integers(4)), pixels.copy()
     view = np.rot90(pixels, turns)
     edge = int(np.clip(len(view) / 2 - face_pixels * rng.uniform(0.05, 0.55), 0, len(view) - 1))
-    view[:edge] = view[edge]
+    view[:edge] = view[edge] if level is None else level
     return pixels
 
 
@@ -126,7 +126,7 @@ def recolour(pixels: Array, rng: np.random.Generator) -> Array:
 
 
 def _laid_over(pixels: Array, shape: Array, texture: Array, region: Array) -> tuple[Array, Array]:
-    x, y = (np.clip(axis, 0, len(pixels) - 1).astype(int) for axis in (shape.real, shape.imag))
+    x, y = (np.clip(axis, 0, side - 1).astype(int) for axis, side in zip((shape.real, shape.imag), region.shape[::-1]))
     opacity = cv2.blur(region.astype(np.float32), (3, 3))
     return cv2.blendLinear(texture, pixels, opacity, 1 - opacity), region[y, x] > 0
 

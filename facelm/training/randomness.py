@@ -1,11 +1,8 @@
 """Random choices that do not depend on how threads are scheduled."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
-
-Item = TypeVar("Item")
 
 
 def streams(rng: np.random.Generator) -> Callable[[int], np.random.Generator]:
@@ -14,5 +11,10 @@ def streams(rng: np.random.Generator) -> Callable[[int], np.random.Generator]:
     return lambda number: np.random.default_rng([seed, number])
 
 
-def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
+def pick[Item](items: Sequence[Item], rng: np.random.Generator) -> Item:
     return items[int(rng.integers(len(items)))]
+
+
+def log_uniform(bounds: tuple[float, float], rng: np.random.Generator) -> float:
+    low, high = bounds
+    return low * (high / low) ** rng.random()

@@ -1,5 +1,7 @@
 """Labels whose y runs up from the bottom, and telling from the photos whether it does."""
 
+import math
+import os
 from collections.abc import Sequence
 
 import cv2
@@ -16,12 +18,16 @@ _OBJECT_PIXELS, _PATCH = 160, 13
 _PLAINLY_MORE = 1.5
 
 
-def y_down(face: Annotation) -> Annotation:
-    try:
-        height = read_info(face.image).stored_size[1]
-    except FacelmError as error:
-        raise FacelmError(f"{face.source}: y counts from the bottom of the photo, which is needed: {error}") from None
-    return face._replace(shape=face.shape.conj() + 1j * height, frame="stored")
+def y_down(faces: Sequence[Annotation]) -> list[Annotation]:
+    """Shapes without their photos get a height that holds them all, by which they are written back as they were."""
+    highest = math.ceil(max(np.nanmax(face.shape.imag, initial=0) for face in faces)) + 1
+
+    def flipped(face: Annotation) -> Annotation:
+        if not os.path.isfile(face.image):
+            return face._replace(shape=face.shape.conj() + 1j * highest, frame="stored", size=(0, highest))
+        return face._replace(shape=face.shape.conj() + 1j * read_info(face.image).stored_size[1], frame="stored")
+
+    return list(map(flipped, faces))
 
 
 def runs_up(faces: Sequence[Annotation]) -> bool:
@@ -30,7 +36,7 @@ def runs_up(faces: Sequence[Annotation]) -> bool:
     whole = [face for face in faces if len(face.shape) == usual and not np.isnan(face.shape).any()]
     some = whole[:: 1 + len(whole) // _MOST_PHOTOS]
     if len(some) >= _FEWEST_PHOTOS:
-        down, up = _shared_pattern(some), _shared_pattern([y_down(face) for face in some])
+        down, up = _shared_pattern(some), _shared_pattern(y_down(some))
         if max(up, down) > _PLAINLY_MORE * min(up, down):
             return up > down
     raise FacelmError(

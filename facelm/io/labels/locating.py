@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from facelm.core.errors import FacelmError
 from facelm.core.records import Annotation
 from facelm.io.files import IMAGE_SUFFIXES, PathLike, is_utf8, split_suffix
-from facelm.io.results.files import MovedPhotos
+from facelm.io.moved import MovedPhotos
 
 _SUMMARY_ROWS = {"total", "totals", "sum", "average", "mean"}
 
@@ -34,7 +34,7 @@ class Locator:
 
     def _search(self, face: Annotation) -> str:
         name, plain = face.image, face.name or face.image
-        if self._moved and os.path.isfile(moved := self._moved.find(plain)):
+        if self._moved and os.path.isfile(moved := self._moved.find(plain, face.content)):
             return moved
         forms = dict.fromkeys((name, name.replace("\\", "/"), plain))
         candidates = [os.path.join(place, form) for form in forms for place in self._places]

@@ -1,14 +1,11 @@
 """Folders in which each photo has label files of its own.
 
-`a.pts` or `a.jpg.pts` labels `a.jpg`, and `a.jpg.2.pts` is its second face. The format has no room for remarks, so an
-export lists its files in a hidden one, with who placed their points.
+`a.pts` or `a.jpg.pts` labels `a.jpg`, and `a.jpg.2.pts` is its second face.
 """
 
 import json
 import os
-import pickle
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -17,20 +14,22 @@ from pathlib import Path
 from facelm.core.errors import FacelmError
 from facelm.core.geometry import to_xy
 from facelm.core.records import Annotation, Record, shape_of
-from facelm.io.files import IMAGE_SUFFIXES, PathLike, check_regular, file_fingerprint, places_in_folder, split_suffix
+from facelm.io.files import PathLike, check_regular, file_fingerprint, is_photo, places_in_folder, split_suffix
 from facelm.io.labels.asf import read_asf
+from facelm.io.labels.listing import LISTING, read_listing
 from facelm.io.labels.pts import format_pts, read_pts
 from facelm.io.marks import mark, origin_of
 from facelm.io.outputs import write_small_file
 from facelm.io.photos import PhotoInfo, read_info
+from facelm.io.replacement import annotations, refusal
+from facelm.io.spool import Spool, Stretch, spooling
 
 SIDECAR_SUFFIXES = (".pts", ".asf")
-_LISTING = ".facelm-export.json"
 
 
 def read_sidecars(prefix: str, names: Sequence[str], wanted: Sequence[str]) -> Iterator[Annotation]:
     """The faces of the `wanted` files among a folder's `names`."""
-    photos, listed = _photos_by_stem(names), _listing(prefix) if _LISTING in names else {}
+    photos, listed = _photos_by_stem(names), read_listing(prefix) if LISTING in names else {}
     for name in wanted:
         if split_suffix(name)[1] not in SIDECAR_SUFFIXES:
             continue
@@ -56,26 +55,20 @@ def write_sidecars(records: Iterable[Record], folder: PathLike, overwrite: bool)
     """Records have absolute paths. Every label file of these photos is replaced, or none is."""
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise FacelmError(f"{folder}: .pts files go into a folder, and this is a file")
-    offsets: dict[str, int] = {}
-    with tempfile.TemporaryFile() as spool:
-        for record in records:
-            offsets[record.image] = spool.tell()
-            pickle.dump(list(_texts(record)), spool)
+    spool: Spool[tuple[bytes, str]]
+    with spooling() as spool:
+        texts: dict[str, Stretch] = {record.image: spool.add(_texts(record)) for record in records}
         placed = sorted(
-            (*os.path.split(place), photo) for photo, place in zip(offsets, places_in_folder(list(offsets), folder))
+            (*os.path.split(place), photo) for photo, place in zip(texts, places_in_folder(list(texts), folder))
         )
         plans = [
             _Plan(parent, [entry[1:] for entry in own], overwrite)
             for parent, own in groupby(placed, lambda entry: entry[0])
         ]
 
-        def texts_of(photo: str) -> list[tuple[bytes, str]]:
-            spool.seek(offsets[photo])
-            return pickle.load(spool)
-
         Path(folder).absolute().parent.mkdir(parents=True, exist_ok=True)
         for plan in plans:
-            plan.write((name, texts_of(photo)) for name, photo in plan.photos)
+            plan.write((name, list(spool.read(texts[photo]))) for name, photo in plan.photos)
     Path(folder).mkdir(exist_ok=True)
 
 
@@ -87,7 +80,7 @@ class _Plan:
         self.photos, self._prefix = photos, os.path.join(folder, "")
         there, ours = os.listdir(folder) if os.path.isdir(folder) else [], dict(photos)
         by_stem = _photos_by_stem([*there, *ours])
-        self._stems = Counter(split_suffix(name)[0].lower() for name in {*ours, *filter(_is_photo, there)})
+        self._stems = Counter(split_suffix(name)[0].lower() for name in {*ours, *filter(is_photo, there)})
         self._stems.update(name.lower() for name in ours if split_suffix(name)[1])
         for name in filter(ours.__contains__, there):
             other = self._prefix + name
@@ -104,13 +97,10 @@ class _Plan:
             if all(photo in ours for photo in by_stem.get(_labelled_stem(name), [_labelled_stem(name)]))
         }
         if self._earlier and not overwrite:
-            raise FacelmError(
-                f"{self._prefix}{min(self._earlier)}: exists, and may hold someone's annotations; "
-                "choose another output or pass --overwrite"
-            )
+            raise refusal(path := self._prefix + min(self._earlier), annotations(Path(path)))
 
     def write(self, faces: Iterable[tuple[str, list[tuple[bytes, str]]]]) -> None:
-        listed = {name: text for name, text in _listing(self._prefix).items() if name not in self._earlier}
+        listed = {name: text for name, text in read_listing(self._prefix).items() if name not in self._earlier}
         written: set[str] = set()
 
         def files() -> Iterator[tuple[str, bytes]]:
@@ -122,7 +112,7 @@ class _Plan:
                     listed[name] = origin
                     written.add(name)
                     yield name, text
-            yield _LISTING, json.dumps(listed).encode()
+            yield LISTING, json.dumps(listed).encode()
 
         if os.path.isdir(self._prefix):
             for name, text in files():
@@ -153,22 +143,9 @@ def _texts(record: Record) -> Iterator[tuple[bytes, str]]:
         yield format_pts(points).encode(), mark(face.origin, points)
 
 
-def _listing(prefix: str) -> dict[str, str]:
-    if not os.path.isfile(prefix + _LISTING):
-        return {}
-    try:
-        return {str(name): str(text) for name, text in json.loads(Path(prefix + _LISTING).read_bytes()).items()}
-    except (ValueError, AttributeError, RecursionError):
-        raise FacelmError(f"{prefix}{_LISTING}: damaged; delete it") from None
-
-
-def _is_photo(name: str) -> bool:
-    return split_suffix(name)[1] in IMAGE_SUFFIXES
-
-
 def _photos_by_stem(names: Iterable[str]) -> dict[str, list[str]]:
     photos: dict[str, list[str]] = {}
-    for name in filter(_is_photo, dict.fromkeys(names)):
+    for name in filter(is_photo, dict.fromkeys(names)):
         photos.setdefault(split_suffix(name)[0], []).append(name)
     return photos
 
@@ -177,4 +154,4 @@ def _labelled_stem(name: str) -> str:
     """The photo's name, with or without its extension."""
     stem = split_suffix(name)[0]
     unnumbered, number = split_suffix(stem)
-    return unnumbered if number[1:].isdecimal() and _is_photo(unnumbered) else stem
+    return unnumbered if number[1:].isdecimal() and is_photo(unnumbered) else stem

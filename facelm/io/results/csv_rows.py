@@ -1,64 +1,54 @@
-"""Result records in CSV, one row for each face."""
+"""Result records in CSV."""
 
 import json
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from operator import itemgetter
-from typing import Any, TextIO, cast, get_args
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TextIO
 
 import msgspec
 import numpy as np
 
 from facelm.core.errors import FacelmError
+from facelm.core.fields import Field, is_required
 from facelm.core.geometry import Array
-from facelm.core.records import Face, Record, Status
-from facelm.core.schemes import Scheme
+from facelm.core.records import Face, Origin, Record, with_unseen_eyes
 from facelm.io.files import PathLike, open_text
 from facelm.io.labels.csv_points import point_columns
-from facelm.io.marks import mark, origin_of
+from facelm.io.marks import is_only_rounded, mark, origin_of, rounding_proof_mark
+from facelm.io.nesting import check_nesting
 from facelm.io.outputs import Seal
+from facelm.io.results.columns import FACE_NUMBER, chosen_columns, column_groups, rows_of
 from facelm.io.results.schemes import SchemeNotes
 from facelm.io.spreadsheet import Sheet, quote, read_sheet, unquote
 
 SEAL = Seal(b",\n", b',"', b'"\n')
-_FIRST_FIGURES = ("score", "box_x0", "box_y0", "box_x1", "box_y1")
-_LATER_FIGURES = (
-    "rhat", "yaw", "pitch", "roll", "size", "sharpness", "eye_openness_right", "eye_openness_left", "mouth_openness",
-    "track",
-)  # fmt: skip
+_ENDING = ("scheme", "scheme_definition", "points_check", "check")
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_EMPTY = msgspec.Raw()
 
 
-def face_columns(point_count: int) -> list[str]:
-    def each(*names: str) -> list[str]:
-        return [f"{name}_{index}" for index in range(point_count) for name in names]
-
-    return [*_FIRST_FIGURES, *each("x", "y"), *each("confidence"), *each("visible"), *_LATER_FIGURES, *each("covered")]
-
-
-def face_figures(face: Face) -> list[Any]:
-    """Under `face_columns`; None where the face has none."""
-    figures = [face.score, *face.box, *face.points.ravel().tolist(), *face.confidence.tolist()]
-    figures += [*face.visible.view(np.uint8).tolist(), face.rhat, face.yaw, face.pitch, face.roll, face.size]
-    figures += [face.sharpness, *(face.eye_openness or (None, None)), face.mouth_openness, face.track]
-    return figures + ([None] * len(face.points) if face.covered is None else face.covered.view(np.uint8).tolist())
-
-
-def write_csv(file: TextIO, records: Iterable[Record], point_count: int) -> None:
-    """An image without faces has one row."""
-    columns, schemes = [*face_columns(point_count), "origin", "notes"], SchemeNotes()
-    ending = "frame,time,orientation,reviewed,content,scheme,scheme_definition,check\n"
-    file.write(",".join(["image", "status", "error", "width", "height", "run", "face", *columns, ending]))
+def write_csv(file: TextIO, records: Iterable[Record], point_count: int, columns: Sequence[str] = ()) -> None:
+    """With `columns` it is a table for people, which cannot be read back."""
+    groups, schemes = column_groups(point_count), SchemeNotes()
+    names = [*(name for group in groups for name in group.names), *_ENDING]
+    chosen, origin = chosen_columns(columns, groups), names.index("origin")
+    texts = [
+        names.index(group.names[0]) for group in groups if group.field.kind in ("text", "notes") or group.field.listed
+    ]
+    file.write(",".join([names[place] for place in chosen] or names) + "\n")
     for record in records:
-        start = f"{quote(record.image)},{record.status},{quote(record.error)},{record.width},{record.height}"
-        moment = "," if record.frame is None else f"{record.frame},{'' if record.time is None else record.time}"
-        for row in [f"{number},{_cells(face)}" for number, face in enumerate(record.faces)] or ["," * len(columns)]:
-            name, definition = schemes.note(record.scheme)
-            scheme = f"{quote(name)},{quote(msgspec.json.encode(definition).decode()) if definition else ''}"
-            file.write(
-                f"{start},{quote(record.run)},{row},{moment},{record.orientation},{int(record.reviewed)},{quote(record.content)},{scheme},\n"
-            )
+        scheme = record.scheme
+        scheme_cells = [_text(scheme.name), _text(schemes.definition(scheme).decode())] if scheme else [None, None]
+        for row, face in zip(rows_of(record, groups), record.faces or (None,)):
+            proof = None
+            if face and face.origin == "model" and not chosen:
+                row[origin], proof = mark("model", face.points), _text(rounding_proof_mark(face.points))
+            for place in texts:
+                row[place] = _text(row[place])
+            row = [row[place] for place in chosen] or [*row, *scheme_cells, proof, None]
+            # JSON's encoder prints numbers several times as fast as Python does.
+            line = msgspec.json.encode([_EMPTY if cell is None else cell for cell in row])
+            file.write(line[1:-1].decode(errors="surrogateescape") + "\n")
 
 
 def holds_results(path: PathLike) -> bool:
@@ -67,105 +57,130 @@ def holds_results(path: PathLike) -> bool:
         return {"status", "score", "run"} <= read_sheet(file, path).columns.keys()
 
 
-def read_csv_records(path: PathLike) -> Iterator[Record]:
+def read_csv_rows(path: PathLike, schemes: SchemeNotes) -> Iterator[tuple[int, Record]]:
+    """Each row as a record of its own, with its face's number."""
     with open_text(path) as file:
         sheet = read_sheet(file, path)
-        rows = _RowReader(sheet, path)
-        held: Record | None = None
-        for where, row in sheet.rows:
-            is_further, record = rows.read(row, where)
-            if held and is_further and (held.image, held.frame) == (record.image, record.frame):
-                held = replace(held, faces=held.faces + record.faces)
-                continue
-            if held:
-                yield held
-            held = record
-        if held:
-            yield held
+        reader = _RowReader(sheet, path, schemes)
+        yield from (reader.read(row, where) for where, row in sheet.rows)
 
 
-def _cells(face: Face) -> str:
-    figures = msgspec.json.encode(face_figures(face))[1:-1].decode().replace("null", "")
-    return f"{figures},{mark(face.origin, face.points)},{quote(json.dumps(face.notes)) if face.notes else ''}"
+def csv_places(path: PathLike, schemes: SchemeNotes) -> Iterator[tuple[str, int | None]]:
+    """Each row's image and frame. `schemes` learns their definitions."""
+    with open_text(path) as file:
+        sheet = read_sheet(file, path)
+        reader = _RowReader(sheet, path, schemes)
+        yield from (reader.place(row, where) for where, row in sheet.rows)
+
+
+def _text(value: str | dict[str, str] | None) -> msgspec.Raw | None:
+    if not value:
+        return None
+    text = value if isinstance(value, str) else json.dumps(value)
+    is_word = text.isascii() and text.replace("_", "").isalpha()
+    return msgspec.Raw((text if is_word else quote(text)).encode(errors="surrogateescape"))
 
 
 class _RowReader:
     """Columns that a file lacks are read from an empty cell at the end of each row."""
 
-    def __init__(self, sheet: Sheet, path: PathLike) -> None:
-        self._numbers, self._schemes, points = sheet.numbers, SchemeNotes(), point_columns(sheet, path)
-        self._count, self._marked = len(points) // 2, "origin" in sheet.columns
+    def __init__(self, sheet: Sheet, path: PathLike, schemes: SchemeNotes) -> None:
+        self._numbers, self._schemes, points = sheet.numbers, schemes, point_columns(sheet, path)
+        self._count = len(points) // 2
 
-        def columns(*names: str, needed: bool = True) -> list[int]:
-            missing = [name for name in names if name.replace("_", "") not in sheet.columns]
-            if missing and needed:
-                raise FacelmError(f"{path}: not facelm results; no column {missing[0]}")
-            return [sheet.columns.get(name.replace("_", ""), -1) for name in names]
+        def place(name: str, needed: bool = False) -> int:
+            if needed and name.replace("_", "") not in sheet.columns:
+                raise FacelmError(f"{path}: not facelm results; no column {name}")
+            return sheet.columns.get(name.replace("_", ""), -1)
 
-        def each(name: str, needed: bool = True) -> list[int]:
-            return columns(*(f"{name}_{index}" for index in range(self._count)), needed=needed)
-
-        later = columns("content", "scheme", "scheme_definition", "origin", "notes", needed=False)
-        self._texts = itemgetter(*columns("image", "status", "error", "run", "face"), *later)
-        self._sizes = itemgetter(
-            *columns("width", "height"), *columns("frame", "time", "orientation", "reviewed", needed=False)
+        self._of_record: list[tuple[Field, list[int]]] = []
+        self._of_face: list[tuple[Field, list[int]]] = []
+        for field, of_face, names in column_groups(self._count):
+            places = points if field.name == "points" else [place(name, is_required(field)) for name in names]
+            (self._of_face if of_face and field is not FACE_NUMBER else self._of_record).append((field, places))
+        self._image, self._frame, self._scheme, self._definition, self._proof = map(
+            place, ("image", "frame", *_ENDING[:3])
         )
-        self._figures = itemgetter(*columns(*_FIRST_FIGURES), *each("confidence"), *points)
-        self._later = itemgetter(*columns(*_LATER_FIGURES, needed=False))
-        self._visible, self._covered = itemgetter(*each("visible")), itemgetter(*each("covered", needed=False))
 
-    def read(self, row: list[str], where: str) -> tuple[bool, Record]:
-        """Whether the row holds a further face of the image before, and the row as a record."""
+    def place(self, row: list[str], where: str) -> tuple[str, int | None]:
         row.append("")
-        image, status, message, run, number, content, name, definition, origin, notes = self._texts(row)
-        status = status.strip().lower()
-        if status not in get_args(Status):
-            raise FacelmError(f"{where}: status is {status[:40]!r}, not ok, no_face or error")
+        self._resolve(row, where)
+        frame = row[self._frame]
+        number = float(frame) if frame.isdecimal() else self._numbers([frame], where)[0] if frame else np.nan
+        return unquote(row[self._image]), None if number != number else int(number)
+
+    def read(self, row: list[str], where: str) -> tuple[int, Record]:
+        row.append("")
+        values, scheme = self._values(self._of_record, row, where), self._resolve(row, where)
+        number, faces = values.pop("face"), ()
+        if values["status"] == "ok":
+            own = self._values(self._of_face, row, where)
+            own["origin"] = _origin(own["origin"], own["points"], row[self._proof].strip(), bool(values["run"]))
+            faces = (Face(**with_unseen_eyes(own, scheme)),)  # type: ignore[assignment]
+        return number or 0, Record(**values, faces=faces, scheme=scheme)
+
+    def _resolve(self, row: list[str], where: str) -> Any:
         try:
-            defined = msgspec.json.decode(definition, type=Scheme) if definition.strip() else None
-            notes = msgspec.json.decode(notes, type=dict[str, str]) if notes.strip() else None
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise FacelmError(f"{where}: the scheme_definition or the notes are damaged: {error}") from None
-        faces = (self._face(row, where, origin.strip().lower(), notes),) if status == "ok" else ()
-        width, height, frame, time, orientation, reviewed = self._optional(self._sizes(row), where)
-        record = Record(
-            unquote(image),
-            cast(Status, status),
-            int(max(width or 0, 0)),
-            int(max(height or 0, 0)),
-            faces,
-            unquote(message),
-            run.strip(),
-            content.strip(),
-            None if frame is None else int(frame),
-            time,
-            int(orientation) if orientation and orientation in range(1, 9) else 1,
-            bool(reviewed),
-            self._schemes.resolve(unquote(name.strip()), defined),
-        )
-        return number.strip() not in ("", "0"), record
+            return self._schemes.resolve(unquote(row[self._scheme].strip()), row[self._definition].strip().encode())
+        except (ValueError, msgspec.DecodeError) as error:
+            raise FacelmError(f"{where}: the scheme_definition is damaged: {error}") from None
 
-    def _face(self, row: list[str], where: str, origin: str, notes: dict[str, str] | None) -> Face:
-        values = self._numbers(self._figures(row), where)
-        (score, *box), confidence = values[:5].tolist(), values[5 : 5 + self._count]
-        points, visible = values[5 + self._count :].reshape(-1, 2), self._flags(self._visible(row), where)
-        if visible is None or np.isnan(values[: 5 + self._count]).any():
-            raise FacelmError(f"{where}: a face has an empty cell")
-        rhat, yaw, pitch, roll, size, sharpness, right, left, mouth, track = self._optional(self._later(row), where)
-        return Face(
-            tuple(box), score, points, confidence, visible, rhat, self._flags(self._covered(row), where),
-            yaw, pitch, roll, size, sharpness, None if right is None or left is None else (right, left), mouth,
-            None if track is None else int(track), origin_of(origin, points) if self._marked else "model", notes,
-        )  # fmt: skip
+    def _values(self, fields: list[tuple[Field, list[int]]], row: list[str], where: str) -> dict[str, Any]:
+        numeric = [(field, places) for field, places in fields if field.kind in ("number", "whole")]
+        numbers = self._numbers([row[place] or "nan" for _, places in numeric for place in places], where)
+        values, end = {}, 0
+        for field, places in numeric:
+            own, end = numbers[end : end + len(places)], end + len(places)
+            if is_required(field) and not field.gaps and np.isnan(own).any():
+                raise FacelmError(f"{where}: a face has an empty cell in its {field.name}")
+            if field.per_point:
+                values[field.name] = own.reshape(self._count, -1) if len(field.axes) > 1 else own
+            else:
+                value = field.folded([None if each != each else each for each in own.tolist()])
+                values[field.name] = field.default if field.choices and value not in field.choices else value
+        for field, places in fields:
+            if field.kind == "flag":
+                values[field.name] = self._flags(field, [row[place] for place in places], where)
+            elif field.name not in values:
+                values[field.name] = _read_text(field, row[places[0]], where)
+        return values
 
-    def _optional(self, cells: tuple[str, ...], where: str) -> list[float | None]:
-        values = self._numbers([cell or "nan" for cell in cells], where).tolist()
-        return [None if math.isnan(value) else value for value in values]
-
-    def _flags(self, cells: tuple[str, ...], where: str) -> Array | None:
+    def _flags(self, field: Field, cells: list[str], where: str) -> Any:
         joined = "".join(cells)
-        if len(joined) == len(cells) and not joined.strip("01"):
-            return np.frombuffer(joined.encode(), np.uint8) == ord("1")
         if not joined.strip():
-            return None
-        return self._numbers([_FLAGS.get(cell.strip().lower(), cell) for cell in cells], where) > 0
+            if is_required(field):
+                raise FacelmError(f"{where}: a face has an empty cell in its {field.name}")
+            return field.default
+        if field.listed:
+            return np.isin(np.arange(self._count), [int(number) for number in re.findall(r"(?<![.\d])\d+", joined)])
+        if len(joined) == len(cells) and not joined.strip("01"):
+            flags = np.frombuffer(joined.encode(), np.uint8) == ord("1")
+        else:
+            flags = self._numbers([_FLAGS.get(cell.strip().lower(), cell) for cell in cells], where) > 0
+        return flags if field.per_point else bool(flags[0])
+
+
+def _read_text(field: Field, cell: str, where: str) -> Any:
+    if field.kind == "notes":
+        try:
+            check_nesting(text := cell.strip().encode())
+            return msgspec.json.decode(text, type=dict[str, str]) if text else None
+        except (ValueError, msgspec.DecodeError) as error:
+            raise FacelmError(f"{where}: the notes are damaged: {error}") from None
+    if field.name != "status":
+        return unquote(cell) if field.name in ("image", "error") else cell.strip()
+    if cell.strip().lower() not in field.choices:
+        raise FacelmError(f"{where}: status is {cell.strip()[:40]!r}, not ok, no_face or error")
+    return cell.strip().lower()
+
+
+def _origin(text: str, points: Array, proof: str, has_run: bool) -> Origin:
+    """A face is a person's only if the cell says so, or if its points have plainly been moved."""
+    origin = origin_of(text, points, "model" if has_run or proof else "labelled")
+    is_marked = "model" in text.lower()
+    if not ((is_marked and origin == "corrected") or (not is_marked and origin == "model")):
+        return origin
+    if proof:
+        return "model" if is_only_rounded(proof, points) else "corrected"
+    # Without the proof, points that were rounded cannot be told from points that were moved as well.
+    return "model" if np.array_equal(points, points.round(1), equal_nan=True) else origin

@@ -1,113 +1,65 @@
 """Result records in HDF5: one row for each image in /images, and one for each face in /faces."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, repeat
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched, islice, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
 
+from facelm.core.fields import Field, fields_of
 from facelm.core.geometry import Array
-from facelm.core.records import Face, Record
+from facelm.core.records import Face, Record, with_unseen_eyes
 from facelm.io import artifacts
 from facelm.io.files import PathLike
 from facelm.io.toml import completed
 
 _BATCH = 256
-_POINTS = -1  # In a shape: the scheme's number of points.
-
-
-class _Column(NamedTuple):
-    dtype: Any
-    shape: tuple[int, ...] = ()
-    always: bool = True  # If not, the dataset exists only if some row has a value.
-    default: Any = None  # What a row has that lacks one.
-    load: Callable[[Any], Any] | None = None
-    store: Callable[[Any], Any] | None = None
-
-    @property
-    def blank(self) -> Any:
-        """How the default is stored."""
-        return {"f": np.nan, "i": -1, "b": False, "O": b""}[np.dtype(self.dtype).kind]
-
-
-def _text(always: bool = True, default: str = "") -> _Column:
-    def load(stored: bytes) -> str:
-        return stored.decode(errors="surrogateescape")
-
-    return _Column(h5py.string_dtype(), (), always, default, load, lambda text: text.encode(errors="surrogateescape"))
-
-
-# In the order of the fields of `Record` and of `Face`.
-_IMAGES = {
-    "image": _text(),
-    "status": _text(),
-    "width": _Column("i4"),
-    "height": _Column("i4"),
-    "face_count": _Column("i4"),
-    "error": _text(),
-    "run": _text(),
-    "content": _text(always=False),
-    "frame": _Column("i8", always=False),
-    "time": _Column("f8", always=False),
-    "orientation": _Column("i1", always=False, default=1),
-    "reviewed": _Column("?", always=False, default=False),
-}
-_FACES = {
-    "box": _Column("f8", (4,), load=tuple),
-    "score": _Column("f8"),
-    "points": _Column("f8", (_POINTS, 2)),
-    "confidence": _Column("f8", (_POINTS,)),
-    "visible": _Column("?", (_POINTS,)),
-    "rhat": _Column("f8"),
-    "covered": _Column("?", (_POINTS,), always=False),
-    **dict.fromkeys(("yaw", "pitch", "roll", "size", "sharpness"), _Column("f8", always=False)),
-    "eye_openness": _Column("f8", (2,), always=False, load=tuple),
-    "mouth_openness": _Column("f8", always=False),
-    "track": _Column("i8", always=False),
-    "origin": _text(always=False, default="model"),
-    "notes": _Column(h5py.string_dtype(), always=False, load=json.loads, store=json.dumps),
-}
+_TYPES = {"number": "f8", "whole": "i8", "flag": "?", "text": h5py.string_dtype(), "notes": h5py.string_dtype()}
+_BLANKS = {"number": np.nan, "whole": -1, "flag": False, "text": b"", "notes": b""}  # How a default is stored.
+_ALWAYS_STORED = ("error", "run", "rhat")  # Others exist only if some row has a value.
+_FACE_COUNT = Field("whole", (), "", True, False, (), "", False, "", "face_count")
 
 
 class _Table:
-    def __init__(self, group: h5py.Group, columns: dict[str, _Column], points: int) -> None:
-        self._group, self._columns, self._points, self._rows = group, columns, points, 0
-        self._datasets = {name: self._create(name) for name, column in columns.items() if column.always}
+    def __init__(self, group: h5py.Group, fields: Sequence[Field], points: int) -> None:
+        self._group, self._fields, self._points, self._rows = group, fields, points, 0
+        self._datasets = {
+            each.name: self._create(each) for each in fields if each.always or each.name in _ALWAYS_STORED
+        }
 
     def append(self, items: Sequence[Any]) -> None:
-        for name, column in self._columns.items():
-            values = [len(item.faces) if name == "face_count" else getattr(item, name) for item in items]
-            has = [
-                value is not None and not (column.default is not None and value == column.default) for value in values
-            ]
-            if any(has) and name not in self._datasets:
-                self._datasets[name] = self._create(name)
-            if items and (dataset := self._datasets.get(name)) is not None:
-                block = np.full((len(items), *dataset.shape[1:]), column.blank, dataset.dtype)
-                if given := [value for value, present in zip(values, has) if present]:
-                    block[has] = list(map(column.store, given)) if column.store else given
+        for field in self._fields:
+            values = [len(item.faces) if field is _FACE_COUNT else getattr(item, field.name) for item in items]
+            has = [field.always or isinstance(value, np.ndarray) or value != field.default for value in values]
+            if any(has) and field.name not in self._datasets:
+                self._datasets[field.name] = self._create(field)
+            if items and (dataset := self._datasets.get(field.name)) is not None:
+                block = np.full((len(items), *dataset.shape[1:]), _BLANKS[field.kind], dataset.dtype)
+                if given := [_stored(value, field) for value, present in zip(values, has) if present]:
+                    block[has] = np.array(given, dataset.dtype).reshape(-1, *dataset.shape[1:])
                 dataset.resize(self._rows + len(items), axis=0)
                 dataset[self._rows :] = block
         self._rows += len(items)
 
-    def _create(self, name: str) -> h5py.Dataset:
-        column = self._columns[name]
-        shape = tuple(self._points if axis == _POINTS else axis for axis in column.shape)
+    def _create(self, field: Field) -> h5py.Dataset:
+        shape = field.shape(self._points)
         # Without a chunk cache, memory does not grow with the file.
         options = {"maxshape": (None, *shape), "chunks": (_BATCH // 4 if shape else _BATCH, *shape), "rdcc_nbytes": 1}
-        fill = None if column.store else column.blank
-        return self._group.create_dataset(name, (self._rows, *shape), column.dtype, fillvalue=fill, **options)
+        fill = None if field.kind in ("text", "notes") else _BLANKS[field.kind]
+        return self._group.create_dataset(
+            field.name, (self._rows, *shape), _TYPES[field.kind], fillvalue=fill, **options
+        )
 
 
 def write_hdf5(path: Path, records: Iterable[Record], header: artifacts.Header) -> None:
-    records = iter(records)
     with artifacts.writing(path, header) as file:
-        images = _Table(file.create_group("images"), _IMAGES, len(header.scheme))
-        faces = _Table(file.create_group("faces"), _FACES, len(header.scheme))
-        while batch := list(islice(records, _BATCH)):
+        images = _Table(file.create_group("images"), (*fields_of(Record), _FACE_COUNT), len(header.scheme))
+        faces = _Table(file.create_group("faces"), fields_of(Face), len(header.scheme))
+        for batch in batched(records, _BATCH):
             images.append(batch)
             faces.append([face for record in batch for face in record.faces])
 
@@ -116,27 +68,49 @@ def read_hdf5(path: PathLike) -> Iterator[Record]:
     with artifacts.opening(path, "results") as (header, file):
         images, all_faces, first_face, scheme = dict(file["images"]), dict(file["faces"]), 0, completed(header.scheme)
         for start in range(0, len(images["image"]), _BATCH):
-            rows = list(zip(*_read(images, _IMAGES, slice(start, start + _BATCH))))
-            count = sum(row[4] for row in rows)
-            faces = map(Face, *_read(all_faces, _FACES, slice(first_face, first_face + count)))
-            first_face += count
-            for image, status, width, height, own, *others in rows:
-                yield Record(image, status, width, height, tuple(islice(faces, own)), *others, scheme)  # type: ignore[call-arg]
+            rows = slice(start, start + _BATCH)
+            counts = images["face_count"][rows].tolist()
+            own = _rows(all_faces, fields_of(Face), slice(first_face, first_face := first_face + sum(counts)))
+            faces = (Face(**with_unseen_eyes(values, scheme)) for values in own)
+            for values, count in zip(_rows(images, fields_of(Record), rows), counts):
+                yield Record(**values, faces=tuple(islice(faces, count)), scheme=scheme)
 
 
-def _read(datasets: dict[str, h5py.Dataset], columns: dict[str, _Column], rows: slice) -> Iterator[Iterable[Any]]:
-    for name, column in columns.items():
-        if name not in datasets and not column.always:
-            yield repeat(column.default)
-        elif _POINTS in column.shape:
-            yield datasets[name][rows]
-        else:
-            yield _values(datasets[name][rows], column)
+def hdf5_places(path: PathLike) -> Iterator[tuple[str, int | None]]:
+    """Each record's image and frame."""
+    fields = [each for each in fields_of(Record) if each.name in ("image", "frame")]
+    with artifacts.opening(path, "results") as (_, file):
+        images = dict(file["images"])
+        for start in range(0, len(images["image"]), 16 * _BATCH):
+            rows = _rows(images, fields, slice(start, start + 16 * _BATCH))
+            yield from ((row["image"], row["frame"]) for row in rows)
 
 
-def _values(block: Array, column: _Column) -> list[Any]:
-    is_blank = np.isnan(block) if block.dtype.kind == "f" else block == column.blank
-    return [
-        column.default if blank else column.load(value) if column.load else value
-        for value, blank in zip(block.tolist(), (is_blank[:, 0] if column.shape else is_blank).tolist())
+def _stored(value: Any, field: Field) -> Any:
+    if field.kind in ("text", "notes"):
+        return (value if field.kind == "text" else json.dumps(value)).encode(errors="surrogateescape")
+    return value if field.per_point else field.flat(value)
+
+
+def _rows(datasets: dict[str, h5py.Dataset], fields: Sequence[Field], rows: slice) -> Iterator[dict[str, Any]]:
+    columns = [
+        _loaded(datasets[each.name][rows], each) if each.always or each.name in datasets else repeat(each.default)
+        for each in fields
     ]
+    names = [each.name for each in fields]
+    return (dict(zip(names, values)) for values in zip(*columns))
+
+
+def _loaded(block: Array, field: Field) -> Iterable[Any]:
+    if field.per_point:
+        return (row if row.any() or not field.listed else None for row in block)
+    if field.kind == "number":
+        rows = block.reshape(len(block), math.prod(block.shape[1:])).tolist()
+        return [field.folded([None if value != value else value for value in row]) for row in rows]
+    values = block.tolist()
+    if field.kind in ("text", "notes"):
+        texts = (value.decode(errors="surrogateescape") for value in values)
+        if field.kind == "notes":
+            return [json.loads(text) if text else None for text in texts]
+        return [text if text or field.always else field.default for text in texts]
+    return [field.default if value == _BLANKS[field.kind] else value for value in values]

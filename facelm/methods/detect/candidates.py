@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from facelm.core.geometry import Array, Frame
-from facelm.runtime.jit import kernel
 
 
 class Candidates(NamedTuple):
@@ -15,27 +14,27 @@ class Candidates(NamedTuple):
     axes: Array
     scores: Array
 
-    def select(self, chosen: Array | slice) -> "Candidates":
+    def select(self, chosen: Array | slice) -> Candidates:
         return Candidates(*(field[chosen] for field in self))
 
     def frames(self) -> list[Frame]:
         return list(map(Frame, self.centres.tolist(), self.axes.tolist()))
 
-    def distinct(self, distance: float, ratio: float) -> "Candidates":
+    def distinct(self, distance: float, ratio: float) -> Candidates:
         return self.select(self.survivors(distance, ratio))
 
     def survivors(self, distance: float, ratio: float) -> Array:
         """Indices, best first, without those that a better one is within `distance` sizes and a size `ratio` of."""
-        order, kept = np.argsort(-self.scores, kind="stable"), np.ones(len(self.scores), bool)
-        _suppress(self.centres[order], abs(self.axes[order]), distance, ratio, kept)
+        order = np.argsort(-self.scores, kind="stable")
+        centres, sizes, is_left, kept = self.centres[order], abs(self.axes[order]), np.ones(len(order), bool), []
+        # A crowd has thousands, so each is compared only with those in its strip of the photo.
+        by_x = np.argsort(centres.real)
+        reaches = distance * ratio * sizes
+        starts, ends = (centres.real[by_x].searchsorted(centres.real + side * reaches).tolist() for side in (-1, 1))
+        for better, (centre, size) in enumerate(zip(centres.tolist(), sizes.tolist())):
+            if is_left[better]:
+                kept.append(better)
+                near = by_x[starts[better] : ends[better]]
+                small, large = np.minimum(sizes[near], size), np.maximum(sizes[near], size)
+                is_left[near[(large < ratio * small) & (abs(centres[near] - centre) < distance * large)]] = False
         return order[kept]
-
-
-@kernel
-def _suppress(centres: Array, sizes: Array, distance: float, ratio: float, kept: Array) -> None:
-    for better in range(len(kept)):
-        for worse in range(better + 1, len(kept) if kept[better] else 0):
-            small, large = min(sizes[better], sizes[worse]), max(sizes[better], sizes[worse])
-            apart = centres[better] - centres[worse]
-            if large < ratio * small and apart.real**2 + apart.imag**2 < (distance * large) ** 2:
-                kept[worse] = False

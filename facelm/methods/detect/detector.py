@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facelm.core.geometry import Array, Frame
+from facelm.core.geometry import Array, Frame, sigmoid
 from facelm.core.picture import Picture
 from facelm.features.probes import Probes
 from facelm.features.retrieval import ExemplarIndex, retrieve_exemplars
 from facelm.methods.detect.candidates import Candidates
 from facelm.methods.detect.proposals import VoteTables, propose
 from facelm.methods.voting.database import Sampler
-from facelm.runtime.dense import Network, sigmoid
+from facelm.runtime.dense import Network
 
 MOVE_UNIT = 0.05  # Face sizes, or radians, for each unit of a check's output.
 _PASS_LOGIT = -2.5

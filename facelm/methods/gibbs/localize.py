@@ -25,10 +25,10 @@ class Chains(NamedTuple):
     shapes: Array  # (C, N, L)
     log_posteriors: Array  # (C, N)
 
-    def first(self, count: int) -> "Chains":
+    def first(self, count: int) -> Chains:
         return Chains(self.poses, self.shapes[:, :count], self.log_posteriors[:, :count])
 
-    def agreeing(self) -> "Chains":
+    def agreeing(self) -> Chains:
         """The likeliest chain, and those that found the same face in the same pose."""
         best, means = self.log_posteriors.mean(1).argmax(), self.shapes.mean(1)
         near = abs(means - means[best]).mean(1) <= _SAME_FACE * face_size(means[best])

@@ -44,8 +44,8 @@ def tables_around(
             best, odds = other, other_odds
         return odds, best
 
-    starts = [frame.then(Frame(0, rotation(degrees))) for degrees in (0, *search.retries)]
-    if search.retries:
+    starts = [frame.then(Frame(0, rotation(degrees))) for degrees in (0, *search.rolls())]
+    if search.rolls():
         starts.sort(key=cost)
     if not search.realign:
         return tables(starts[0])

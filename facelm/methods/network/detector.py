@@ -1,86 +1,107 @@
-"""The network detector. It sees the photo reduced until the smallest face has 12 pixels, then at quarters of that."""
+"""The network detector. One network proposes faces in a pyramid of the photo, and another looks at each from nearer."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import batched
 
 import cv2
 import numpy as np
 
 from facelm.core.geometry import Array, Frame
-from facelm.core.picture import Picture
+from facelm.core.picture import Picture, centred_grid
 from facelm.methods.detect.candidates import Candidates
-from facelm.methods.network.landmarks import stretched
+from facelm.methods.network.landmarks import size_and_tilt, stretched
 from facelm.runtime.graphs import Graph
 
 BORDER_LEVEL = 114  # The grey beyond the photo.
 STRIDE = 8
-UNIT_PIXELS = 32  # Sizes are given as logarithms of their ratio to this.
+UNIT_PIXELS = 32  # The proposer gives sizes as logarithms of their ratio to this.
+CHECKED_SIDE, CHECKED_FACE_PIXELS = 64, 34  # What the verifier sees.
 _SMALLEST_PIXELS, _LARGEST_PIXELS = 12, 64
-_LEVEL_STEP = 4
-# A likely face of up to so many times the smallest size earns a look this much closer, this many sizes above and below.
-_LIKELY_LOGIT, _SMALL_UP_TO, _CLOSER, _BAND = 0.3, 1.4, 1.5, 3
+_COARSEST_STRIDE = 32
 _TILE, _OVERLAP = 768, 96  # Larger levels are taken in pieces, which bounds the memory.
 _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fill them.
+_SAME_PLACE, _SAME_SIZE = 0.36, 2.5
+_CHECKED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class NetworkDetector:
-    graph: Graph
+    proposer: Graph
     placement: Array  # The centre and axis of the scheme's face within a detection; 0 and 1 unless borrowed.
+    verifiers: tuple[Graph, ...]  # One, or none.
+    calibration: Array  # Logistic weights for the evidence of `verified`, then an offset.
 
 
-def detect(picture: Picture, detector: NetworkDetector, smallest: float, least_logit: float) -> Candidates:
-    """Faces from `smallest` pixels, at any roll, best first. Scores are the network's logits."""
-    step = smallest / _SMALLEST_PIXELS
-    found = _joined(_search(detector, pixels, grid, least_logit) for pixels, grid in _levels(picture, step))
-    is_small = (abs(found.axes) < _SMALL_UP_TO * smallest) & (found.scores > _LIKELY_LOGIT)
-    if is_small.any() and step > 1:
-        # Where one face is barely large enough, others at its height are, and they are clearer from nearer.
-        pixels, grid = picture.resized(max(1, step / _CLOSER))
-        rows, reach = grid.to_face(found.centres[is_small]).imag, _BAND * smallest / abs(grid.axis)
-        top, bottom = max(0, int(rows.min() - reach)), int(rows.max() + reach)
-        closer = _search(detector, stretched(pixels)[top:bottom], grid.then(Frame(1j * top, 1)), least_logit)
-        found = _joined([found, closer.select(abs(closer.axes) < 2 * _SMALL_UP_TO * smallest)])
-    return found
+def detect(picture: Picture, detector: NetworkDetector, smallest: float, least_odds: float) -> Candidates:
+    """Faces from about `smallest` pixels, at any roll, best first. Scores are log odds."""
+    proposed = propose(picture, detector.proposer, smallest, least_logit(least_odds))
+    found, evidence = verified(picture, proposed, detector.verifiers)
+    found = found._replace(scores=evidence @ detector.calibration[:-1] + detector.calibration[-1])
+    return _joined([found.select(found.scores > least_odds)])
+
+
+def least_logit(least_odds: float) -> float:
+    """The more doubtful the faces that are wanted, the more proposals are worth a second look."""
+    return min(max(-1.0 + 0.3 * least_odds, -2.5), -0.5)
+
+
+def propose(picture: Picture, proposer: Graph, smallest: float, least: float) -> Candidates:
+    """Scores are the proposer's logits."""
+    levels = (picture.resized(step) for step in _steps(picture, smallest / _SMALLEST_PIXELS))
+    found = _joined(part for pixels, grid in levels for part in _search(proposer, stretched(pixels), grid, least))
+    return found.select(abs(found.axes) > 0.55 * smallest)
+
+
+def verified(picture: Picture, found: Candidates, verifiers: tuple[Graph, ...]) -> tuple[Candidates, Array]:
+    """The places as the verifier corrects them, and evidence (N, 4): both logits, then `size_and_tilt`."""
+    logits = np.zeros(len(found.scores))
+    for verifier in verifiers if len(logits) else ():
+        crops = (checked_crop(picture, frame) for frame in found.frames())
+        outputs = np.concatenate([verifier(np.stack(some))[0] for some in batched(crops, _CHECKED_AT_ONCE)])
+        logits, right, down, log_growth, cos, sin = outputs.astype(np.float64).T
+        change = np.exp(log_growth.clip(-2, 2) / 2 + 1j * np.arctan2(sin, cos))
+        found = Candidates(found.centres + found.axes * (right + 1j * down) / 4, found.axes * change, found.scores)
+    return found, np.stack([found.scores, logits, *size_and_tilt(found.axes)], axis=-1)
+
+
+def checked_crop(picture: Picture, frame: Frame) -> Array:
+    return stretched(warped(picture, centred_grid(frame, CHECKED_FACE_PIXELS, CHECKED_SIDE), CHECKED_SIDE))
+
+
+def warped(picture: Picture, grid: Frame, side: int) -> Array:
+    return picture.crop(grid, side, side, border=cv2.BORDER_CONSTANT, border_level=BORDER_LEVEL)
 
 
 def _joined(parts: Iterable[Candidates]) -> Candidates:
-    return Candidates(*map(np.concatenate, zip(*parts))).distinct(0.4, 3.0)
+    return Candidates(*map(np.concatenate, zip(*parts))).distinct(_SAME_PLACE, _SAME_SIZE)
 
 
-def _levels(picture: Picture, step: float) -> Iterator[tuple[Array, Frame]]:
-    pixels, grid = picture.resized(step)
-    yield (pixels := stretched(pixels)), grid
-    while min(pixels.shape[:2]) > _LARGEST_PIXELS:
-        pixels, coarser = Picture.of(pixels).resized(_LEVEL_STEP)
-        yield pixels, (grid := grid.then(coarser))
+def _steps(picture: Picture, finest: float) -> Iterator[float]:
+    """The coarse levels do not depend on the finest, so a large face is seen alike whatever the smallest is."""
+    yield (step := finest)
+    for coarser in (4, 8, 32, 128, 512):
+        is_needed = min(picture.width, picture.height) > _LARGEST_PIXELS * step
+        if is_needed and coarser > finest * (2.5 if coarser == 4 else 1.2):
+            yield (step := coarser)
 
 
-def _search(detector: NetworkDetector, pixels: Array, grid: Frame, least_logit: float) -> Candidates:
+def _search(proposer: Graph, pixels: Array, grid: Frame, least: float) -> Iterator[Candidates]:
     margin = STRIDE * (min(pixels.shape[:2]) < _SMALL_LEVEL)
-    below, right = (margin + -(side + 2 * margin) % (2 * STRIDE) for side in pixels.shape[:2])
+    below, right = (margin + -(side + 2 * margin) % _COARSEST_STRIDE for side in pixels.shape[:2])
     pixels = cv2.copyMakeBorder(pixels, margin, below, margin, right, cv2.BORDER_CONSTANT, value=(BORDER_LEVEL,) * 3)
     tops, lefts = (range(0, max(1, side - _OVERLAP), _TILE - _OVERLAP) for side in pixels.shape[:2])
-    return _joined(
-        _cells(
-            detector,
-            pixels[top : top + _TILE, left : left + _TILE],
-            grid.then(Frame(complex(left - margin, top - margin), 1)),
-            least_logit,
-        )
-        for top in tops
-        for left in lefts
-    )
+    for top in tops:
+        for left in lefts:
+            tile_grid = grid.then(Frame(complex(left - margin, top - margin), 1))
+            yield _cells(proposer, pixels[top : top + _TILE, left : left + _TILE], tile_grid, least)
 
 
-def _cells(detector: NetworkDetector, pixels: Array, grid: Frame, least_logit: float) -> Candidates:
-    ((outputs,),) = detector.graph(pixels)
-    logits = outputs[0]
-    rows, columns = np.nonzero((logits > least_logit) & (logits >= cv2.dilate(logits, None)))
-    _, right, down, log_size, cos, sin = outputs[:, rows, columns].astype(np.float64)
+def _cells(proposer: Graph, pixels: Array, grid: Frame, least: float) -> Candidates:
+    ((outputs,),) = proposer(pixels[None])
+    rows, columns = np.nonzero(outputs[0] > least)
+    logits, right, down, log_size, cos, sin = outputs[:, rows, columns].astype(np.float64)
     sizes = UNIT_PIXELS * np.exp(log_size.clip(-4, 2 * math.log(4)) / 2)
     centres = STRIDE * (columns + 1j * rows) + (STRIDE - 1) * (0.5 + 0.5j) + sizes * (right + 1j * down) / 4
-    return Candidates(
-        grid.to_image(centres), grid.axis * sizes * np.exp(1j * np.arctan2(sin, cos)), logits[rows, columns]
-    )
+    return Candidates(grid.to_image(centres), grid.axis * sizes * np.exp(1j * np.arctan2(sin, cos)), logits)

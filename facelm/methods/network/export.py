@@ -1,10 +1,12 @@
 """From a trained module to a graph that runs without PyTorch, mostly in 8 bits."""
 
+import ast
 import copy
 import logging
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,8 @@ from torch import nn
 from facelm.core.geometry import Array
 from facelm.runtime.graphs import Graph, graph_input
 
+_STEM = "trunk.stem.conv"
+
 
 class _Examples(quantization.CalibrationDataReader):
     def __init__(self, examples: Array) -> None:
@@ -25,46 +29,67 @@ class _Examples(quantization.CalibrationDataReader):
         self._left = iter([extremes, *examples])
 
     def get_next(self) -> dict[str, Array] | None:
-        return next((graph_input(example) for example in self._left), None)
+        return next((graph_input(example[None]) for example in self._left), None)
 
 
-def exported(module: nn.Module, examples: Array, in_bytes: Sequence[str], *, any_size: bool) -> Graph:
-    """The graph takes one image like the RGB `examples`, whose ranges quantise the layers named by `in_bytes`."""
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+def exported(
+    module: nn.Module, examples: Array, in_bytes: Sequence[str], *, any_size: bool = False, any_count: bool = False
+) -> Graph:
+    """The graph takes images like the RGB `examples`, whose ranges quantise the submodules named by `in_bytes`."""
+    free = torch.export.Dim.DYNAMIC
+    axes = {1: free, 2: free} if any_size else {0: free} if any_count else {}
+    pixels = torch.from_numpy(graph_input(examples[[0, 0] if any_count else [0]])["pixels"])
+    with tempfile.TemporaryDirectory() as folder, _without_advice():
         plain, quantised = Path(folder, "plain.onnx"), Path(folder, "quantised.onnx")
-        torch.onnx.export(
-            _with_fourth_channel(module),
-            (torch.from_numpy(graph_input(examples[0])["pixels"]),),
-            plain,
-            input_names=["pixels"],
-            dynamic_axes={"pixels": {1: "height", 2: "width"}} if any_size else None,
-            opset_version=17,
-            dynamo=False,
+        program = torch.onnx.export(
+            _with_fourth_channel(module), (pixels,), input_names=["pixels"], dynamic_shapes=(axes,), verbose=False
         )
-        logging.disable(
-            logging.WARNING
-        )  # The quantiser advises, through the root logger, on steps that are not needed.
-        try:
-            quantization.quantize_static(
-                plain,
-                quantised,
-                _Examples(examples),
-                per_channel=True,
-                reduce_range=True,  # Without VNNI, pairs of products are summed in 16 bits, which 7 cannot overflow.
-                activation_type=quantization.QuantType.QUInt8,
-                nodes_to_quantize=[
-                    node.name for node in onnx.load(plain).graph.node if node.name.startswith(tuple(in_bytes))
-                ],
-                op_types_to_quantize=["Conv", "Add", "Relu", "Resize"],
-            )
-        finally:
-            logging.disable(logging.NOTSET)
+        assert program
+        model = program.model_proto
+        chosen = [node.name for node in model.graph.node if _submodule(node) in in_bytes]
+        onnx.save(_without_notes(model), plain)
+        quantization.quantize_static(
+            plain,
+            quantised,
+            _Examples(examples),
+            per_channel=True,
+            reduce_range=True,  # Without VNNI, pairs of products are summed in 16 bits, which 7 cannot overflow.
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_quantize=chosen,
+            op_types_to_quantize=["Conv", "Add", "Relu", "Resize"],
+        )
         return Graph(np.frombuffer(_fed_directly(onnx.load(quantised)).SerializeToString(), np.uint8))
 
 
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The exporter and the quantiser remark on steps that are not needed here."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _submodule(node: onnx.NodeProto) -> str:
+    """The outermost one that the node came from."""
+    scopes = next((entry.value for entry in node.metadata_props if entry.key.endswith("name_scopes")), "['', '']")
+    return ast.literal_eval(scopes)[1].partition(".")[0]
+
+
+def _without_notes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """They hold paths of the machine that trained it."""
+    graph = model.graph
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return model
+
+
 def _with_fourth_channel(module: nn.Module) -> nn.Module:
-    module = copy.deepcopy(module).eval()
-    stem = module.get_submodule("trunk.stem.conv")
+    module = copy.deepcopy(module).eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    stem = module.get_submodule(_STEM)
     stem.weight = nn.Parameter(nn.functional.pad(stem.get_parameter("weight"), (0, 0, 0, 0, 0, 1)))
     return module
 

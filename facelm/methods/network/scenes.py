@@ -1,6 +1,6 @@
-"""What the network detector learns from: crops of photos with every face boxed, and faces pasted into them."""
+"""What the network detector learns from: crops of photos with every face boxed, and labelled faces in and among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,30 +8,34 @@ import cv2
 import numpy as np
 
 from facelm.core.geometry import Array, Frame, face_frame, rotation
-from facelm.core.picture import centred_grid
-from facelm.methods.network.detector import BORDER_LEVEL
+from facelm.core.picture import Picture, centred_grid
+from facelm.methods.network.detector import BORDER_LEVEL, warped
 from facelm.methods.network.landmarks import stretched
 from facelm.training import photometry
-from facelm.training.augment import Recipe, render_copy
-from facelm.training.faces import FaceSet
-from facelm.training.randomness import pick
+from facelm.training.faces import FaceSet, TrainingFace
+from facelm.training.randomness import log_uniform, pick
 
-SIDE = 160
-_PASTED = Recipe(face_pixels=56, reach=1.1, turned=0, nodded=0, covered=0.2, masked=0.12, shaded=0.15, degraded=0.15)
-_FACE_PIXELS = (10, 80)
-_BOXED_FACE_PIXELS = (9.5, 56)
-_CLOSE_UP_PIXELS = (45, 300)
-_MOST_ENLARGEMENT = 2.2
-_BOXED_ROLL_WEIGHT = 0.15  # A box does not give the roll, but most faces are about upright.
-_MOST_MISTAKES = 4000
+SIDE = 128
+_MIDDLE = (SIDE - 1) * (0.5 + 0.5j)
+_KINDS = {"boxed": 0.56, "mistake": 0.13, "anywhere": 0.07, "pasted": 0.11, "labelled": 0.1, "close": 0.03}
+_BOUNDS = np.cumsum(list(_KINDS.values()))[:-1]
+_SMALL_PIXELS, _FACE_PIXELS, _CLOSE_UP_PIXELS = (8, 20), (9, 72), (70, 300)
+_MOST_ENLARGEMENT, _FEWEST_PHOTO_PIXELS = 2.0, 44
+_GUESSED_ROLL_WEIGHT = 0.1  # A box does not give the roll, but most faces are about upright.
+_MOST_MISTAKES = 6000
+_MASKED_SHARE, _NEIGHBOUR_SHARE, _EDGE_SHARE = 0.25, 0.4, 0.08
 
 
 class Scene(NamedTuple):
     """A photo in RGB, and every face in it."""
 
-    pixels: Array
+    picture: Picture
     faces: Frame = Frame(np.zeros(0, complex), np.zeros(0, complex))  # Fields are (N,).
     clear: Array = np.zeros(0, bool)  # (N,) The others may be found or not.
+    has_roll: Array = np.zeros(0, bool)
+
+    def face(self, number: int) -> Frame:
+        return Frame(complex(self.faces.centre[number]), complex(self.faces.axis[number]))
 
 
 class View(NamedTuple):
@@ -41,174 +45,215 @@ class View(NamedTuple):
     centre: complex
     step: complex  # In the scene, from one pixel of the crop to the next.
 
+    @property
+    def grid(self) -> Frame:
+        return centred_grid(Frame(self.centre, self.step), 1, SIDE)
+
 
 class Sample(NamedTuple):
     pixels: Array
     faces: Frame  # Fields are (N,), in the sample's pixels.
     clear: Array
     roll_weights: Array
-    known: Array  # (SIDE, SIDE) uint8: where an unlabelled face cannot be.
     view: View | None  # If the sample shows a scene and nothing else.
+    known_within: float = np.inf  # Farther than this from the first face there may be faces without a label.
 
 
 @dataclass
-class Studio:
+class SceneSampler:
     """Makes samples, and shows the places of earlier mistakes again."""
 
     faces: FaceSet
-    scenes: Sequence[Scene]  # With boxed faces.
-    backgrounds: Sequence[Scene]
+    scenes: Sequence[Scene]
 
     def __post_init__(self) -> None:
-        self._chances = self.faces.rarity(for_points=False)
-        self._textures = [scene.pixels for scene in self.backgrounds]
-        self._populated = [scene for scene in self.scenes if scene.clear.any()]
         self._mistakes: list[View] = []
+        # A crop of a crowd shows several of its faces, so a crowd is drawn less often than its numbers suggest.
+        self._totals = np.cumsum([scene.clear.sum() ** 0.6 for scene in self.scenes])
 
     def remember(self, sample: Sample, place: complex, rng: np.random.Generator) -> None:
         """Note that a place in a sample was taken for a face."""
         if view := sample.view:
-            self._mistakes.append(view._replace(centre=_grid(view).to_image(place)))
+            self._mistakes.append(view._replace(centre=view.grid.to_image(place)))
         if len(self._mistakes) > _MOST_MISTAKES:
             del self._mistakes[rng.integers(_MOST_MISTAKES // 2)]
 
+    def boxed_face(self, rng: np.random.Generator) -> tuple[Scene, int]:
+        """A scene and the number of a clear face in it; a labelled face in its own photo, if no scene has one."""
+        if not self._totals[-1]:
+            return self.labelled_face(rng), 0
+        scene = self.scenes[self._totals.searchsorted(rng.random() * self._totals[-1], "right")]
+        return scene, pick(np.flatnonzero(scene.clear).tolist(), rng)
+
+    def labelled_face(self, rng: np.random.Generator) -> Scene:
+        """Other faces in it have no box."""
+        face = pick(self.faces.faces, rng)
+        scene = scene_of(face, self.faces.mean)
+        if self.faces.are_faces and rng.random() < _MASKED_SHARE:
+            masked = photometry.mask(face.pixels, face.shape, scene.face(0), face.pixels[::-1], rng)[0]
+            return scene._replace(picture=Picture.of(masked))
+        return scene
+
     def sample(self, rng: np.random.Generator) -> Sample:
-        kind = rng.choice(("boxed", "mistake", "empty", "pasted", "close"), p=(0.34, 0.14, 0.1, 0.32, 0.1))
-        if kind == "mistake" and len(self._mistakes) > _MOST_MISTAKES / 40:
+        kind = list(_KINDS)[_BOUNDS.searchsorted(rng.random())]
+        if kind == "mistake" and len(self._mistakes) > _MOST_MISTAKES / 60:
             scene, centre, step = pick(self._mistakes, rng)
             step *= np.exp(rng.normal(0, 0.12)) * rotation(rng.normal(0, 10))
-            sample = _shoot(View(scene, centre + step * _anywhere(rng), step))
-        elif kind == "boxed" and self._populated:
-            sample = _shoot(self._around_a_face(rng))
-        elif kind == "close" or not (self.scenes or self.backgrounds):
-            sample = self._close_up(rng)
+            sample = _shoot(_within_photo(View(scene, centre + step * _anywhere(rng), step)))
+        elif kind == "boxed" and self._totals[-1]:
+            pixels = _SMALL_PIXELS if rng.random() < 0.4 else _FACE_PIXELS
+            sample = _shoot(_around(*self.boxed_face(rng), pixels, 0.1, rng))
+        elif kind in ("labelled", "close"):  # From close by, an ear or a mouth is no face.
+            pixels = _FACE_PIXELS if kind == "labelled" else _CLOSE_UP_PIXELS
+            sample = _shoot(_around(self.labelled_face(rng), 0, pixels, 0.4, rng))
+            sample = sample._replace(view=None, known_within=0.85 * abs(sample.faces.axis).sum())
         else:
             sample = _shoot(self._somewhere(rng))
-        if kind == "pasted" or (kind == "boxed" and not self._populated):
-            for _ in range(rng.integers(2, 6)):
+        if kind == "pasted" or (kind == "boxed" and not self._totals[-1]):
+            for _ in range(rng.integers(2, 5)):
                 sample = self._paste(sample, rng)
-        return sample._replace(pixels=_expose(sample.pixels, rng))
-
-    def _around_a_face(self, rng: np.random.Generator) -> View:
-        scene = pick(self._populated, rng)
-        face = rng.choice(np.flatnonzero(scene.clear))
-        step = max(abs(scene.faces.axis[face]) / _log_uniform(_BOXED_FACE_PIXELS, rng), 1 / _MOST_ENLARGEMENT)
-        turned = step * _roll(rng, 0.2)
-        return View(scene, scene.faces.centre[face] + turned * _anywhere(rng), turned)
+        if len(sample.clear) and rng.random() < _EDGE_SHARE:
+            sample = _with_edge(sample, rng)
+        return sample._replace(pixels=exposed(sample.pixels, rng))
 
     def _somewhere(self, rng: np.random.Generator) -> View:
-        scene = pick(
-            self.scenes if self.scenes and (rng.random() < 0.6 or not self.backgrounds) else self.backgrounds, rng
-        )
-        height, width = scene.pixels.shape[:2]
-        centre = complex(width * rng.uniform(0.15, 0.85), height * rng.uniform(0.15, 0.85))
-        return View(scene, centre, _log_uniform((0.6, 3.2), rng) * _roll(rng, 0.3))
-
-    def _close_up(self, rng: np.random.Generator) -> Sample:
-        """A labelled face in its own photo: an ear or a mouth is no face. Farther out there may be others."""
-        face = pick(self.faces.faces, rng)
-        frame = face_frame(face.shape, self.faces.mean)
-        step = abs(frame.axis[0]) / _log_uniform(_CLOSE_UP_PIXELS, rng) * _roll(rng, 0.5)
-        centre = frame.centre[0] + _anywhere(rng) * step
-        sample = _shoot(View(Scene(face.pixels, frame, np.ones(1, bool)), centre, step))
-        known, middle = np.zeros_like(sample.known), sample.faces.centre[0]
-        cv2.circle(known, (round(middle.real), round(middle.imag)), round(0.85 * abs(sample.faces.axis[0])), 1, -1)
-        return sample._replace(roll_weights=np.ones(1), known=known, view=None)
+        scene = max((pick(self.scenes, rng) for _ in range(2)), key=lambda scene: scene.picture.width)
+        centre = complex(scene.picture.width * rng.uniform(0.1, 0.9), scene.picture.height * rng.uniform(0.1, 0.9))
+        step = log_uniform((0.8, max(1, scene.picture.width / SIDE)), rng)
+        return _within_photo(View(scene, centre, step * random_roll(rng, 0.15)))
 
     def _paste(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        """Add a face, or something else with the same seam, where it hides no face."""
-        size, centre = _log_uniform(_FACE_PIXELS, rng), (SIDE - 1) * (0.5 + 0.5j) + 1.15 * _anywhere(rng)
-        if (abs(sample.faces.centre - centre) < 0.5 * abs(sample.faces.axis) + 0.9 * size).any():
+        """Add a face, or something else with the same seam: cheek to cheek with the last, or where it hides none."""
+        frame = Frame(_MIDDLE + 1.1 * _anywhere(rng), log_uniform(_FACE_PIXELS, rng) * random_roll(rng, 0.3))
+        is_neighbour = sample.view is None and rng.random() < _NEIGHBOUR_SHARE and len(sample.clear) > 0
+        if is_neighbour:
+            offset = rng.choice((-1, 1)) * rng.uniform(0.58, 1.0) * rotation(rng.normal(0, 20))
+            last = Frame(sample.faces.centre[-1], sample.faces.axis[-1])
+            frame = last.then(Frame(offset, np.exp(rng.normal(0, 0.1)) * rotation(rng.normal(0, 10))))
+        others = slice(-1 if is_neighbour else None)
+        distances = abs(sample.faces.centre[others] - frame.centre)
+        if (distances < 0.5 * abs(sample.faces.axis[others]) + 0.8 * abs(frame.axis)).any():
             return sample
-        face = self.faces.faces[rng.choice(len(self.faces), p=self._chances)]
-        copy = render_copy(face, self.faces, _PASTED, rng, self._textures).face
-        patch, is_face = copy.pixels, rng.random() < 0.75 or not self._textures
-        if not is_face:
-            other = _shoot(self._somewhere(rng))
-            if len(other.clear):
-                return sample
-            patch = cv2.resize(other.pixels, patch.shape[:2])
-        frame = Frame(centre, size * _roll(rng, 0.6))
-        grid = centred_grid(frame, _PASTED.face_pixels, len(patch))
-        pixels = _inlay(sample.pixels, patch, grid, rng)
-        if not is_face:
-            return sample._replace(pixels=pixels, view=None)
-        own = grid.then(face_frame(copy.shape, self.faces.mean))
-        faces = Frame(np.r_[sample.faces.centre, own.centre], np.r_[sample.faces.axis, own.axis])
-        return Sample(pixels, faces, np.r_[sample.clear, True], np.r_[sample.roll_weights, 1], sample.known, None)
+        opacity = oval(frame, (1.1, 1.4), (1.7, 2.0), SIDE, rng)
+        if is_neighbour:
+            towards = (np.arange(SIDE) + 1j * np.arange(SIDE)[:, None] - last.centre) / (frame.centre - last.centre)
+            opacity *= towards.real > 0.5
+        opacity = cv2.blur(opacity, (1 + 2 * int(abs(frame.axis) * rng.uniform(0, 0.08)),) * 2)
+        if is_neighbour or rng.random() < 0.8:
+            patch = portrait(self.labelled_face(rng), frame, SIDE)
+            faces = Frame(np.r_[sample.faces.centre, frame.centre], np.r_[sample.faces.axis, frame.axis])
+            sample = Sample(sample.pixels, faces, np.r_[sample.clear, True], np.r_[sample.roll_weights, 1], None)
+        elif len((other := _shoot(self._somewhere(rng))).clear):
+            return sample
+        else:
+            patch = other.pixels
+        return sample._replace(pixels=inlaid(sample.pixels, patch, opacity), view=None)
 
 
-def _grid(view: View) -> Frame:
-    return centred_grid(Frame(view.centre, view.step), 1, SIDE)
+def oval(
+    frame: Frame, least: tuple[float, float], most: tuple[float, float], side: int, rng: np.random.Generator
+) -> Array:
+    """An opacity around a face, of a width and height between those given, in face sizes."""
+    middle, axes = frame.to_image(-0.08j), abs(frame.axis) * rng.uniform(least, most)
+    box = (middle.real, middle.imag), tuple(axes), np.angle(frame.axis, deg=True)
+    return cv2.ellipse(np.zeros((side, side), np.float32), box, 1, -1)
 
 
-def _warp(pixels: Array, grid: Frame, border: int) -> Array:
-    """The sample's pixel z shows `grid.to_image(z)`. Reduction is by area first, so nothing aliases."""
-    if (step := abs(grid.axis)) > 1.3:
-        reach = step * SIDE * 0.75
-        middle = grid.to_image((SIDE - 1) * (0.5 + 0.5j))
-        left, top = (
-            int(np.clip(at - reach, 0, side - 2)) for at, side in zip((middle.real, middle.imag), pixels.shape[1::-1])
-        )
-        part = pixels[top : top + int(2 * reach), left : left + int(2 * reach)]
-        pixels = cv2.blur(part, (round(step) | 1,) * 2) if step > 2.2 else cv2.GaussianBlur(part, (3, 3), 0.36 * step)
-        grid = Frame(grid.centre - complex(left, top), grid.axis)
-    origin, step = grid
-    matrix = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(pixels, matrix, (SIDE, SIDE), flags=flags, borderValue=(border,) * 3)
+def portrait(scene: Scene, frame: Frame, side: int) -> Array:
+    """A square in which the scene's first face lies in `frame`."""
+    return warped(scene.picture, scene.face(0).then(Frame(frame.to_face(0), 1 / frame.axis)), side)
 
 
-def _shoot(view: View) -> Sample:
-    grid, scene = _grid(view), view.scene
-    centres, axes = grid.to_face(scene.faces.centre), scene.faces.axis / grid.axis
-    offsets = centres - (SIDE - 1) * (0.5 + 0.5j)
-    near = np.maximum(abs(offsets.real), abs(offsets.imag)) < SIDE / 2 + 0.6 * abs(axes)
-    weights, known = np.full(near.sum(), _BOXED_ROLL_WEIGHT), np.ones((SIDE, SIDE), np.uint8)
-    pixels = _warp(scene.pixels, grid, BORDER_LEVEL)
-    return Sample(pixels, Frame(centres[near], axes[near]), scene.clear[near], weights, known, view)
+def inlaid(pixels: Array, patch: Array, opacity: Array) -> Array:
+    return cv2.blendLinear(patch, pixels, opacity, 1 - opacity)
 
 
-def _inlay(pixels: Array, patch: Array, grid: Frame, rng: np.random.Generator) -> Array:
-    """`grid` leads from the patch's pixels to the sample's. The seam is a soft oval, or the edge of a tight photo."""
-    side, opacity = len(patch), np.zeros(patch.shape[:2], np.float32)
-    if rng.random() < 0.7:
-        axes = tuple(side * rng.uniform((0.6, 0.7), (0.9, 0.92)))
-        opacity = cv2.blur(cv2.ellipse(opacity, ((side / 2, side * 0.47), axes, 0), 1, -1), (7, 7))
-    else:
-        top, bottom, left, right = (side * rng.uniform(0.05, 0.33, 4)).astype(int)
-        if rng.random() < 0.6:  # As a thumbnail or a face at the photo's edge is seen.
-            framed = np.full_like(patch, BORDER_LEVEL)
-            framed[top:-bottom, left:-right] = patch[top:-bottom, left:-right]
-            patch, opacity[:] = framed, 1
-        opacity[top:-bottom, left:-right] = 1
-    inverse = Frame(grid.to_face(0), 1 / grid.axis)
-    opacity = _warp(opacity, inverse, 0)
-    return cv2.blendLinear(_warp(patch, inverse, 0), pixels, opacity, 1 - opacity)
+def scene_of(face: TrainingFace, mean: Array) -> Scene:
+    one = np.ones(1, bool)
+    return Scene(Picture.of(face.pixels), face_frame(face.shape, mean), one, one)
 
 
-def _expose(pixels: Array, rng: np.random.Generator) -> Array:
-    pixels, change = photometry.recolour(pixels, rng), rng.random()
-    if change < 0.07:
+def searches(scenes: Sequence[Scene], rng: np.random.Generator) -> Iterator[tuple[Scene, float]]:
+    """What to calibrate on: each scene with a smallest face to look for, and some of them on their side as well."""
+    for scene in scenes:
+        yield from ((scene, smallest) for smallest in (12, 24))
+        if rng.random() < 0.15:
+            yield _turned(scene, int(rng.integers(1, 4))), 24
+
+
+def _turned(scene: Scene, quarter_turns: int) -> Scene:
+    pixels, turn = np.ascontiguousarray(np.rot90(scene.picture.level(1).pixels, quarter_turns)), (-1j) ** quarter_turns
+    before, after = (
+        complex(*sides) / 2 - (0.5 + 0.5j)
+        for sides in ((scene.picture.width, scene.picture.height), pixels.shape[1::-1])
+    )
+    faces = Frame(after + turn * (scene.faces.centre - before), turn * scene.faces.axis)
+    return scene._replace(picture=Picture.of(pixels), faces=faces)
+
+
+def exposed(pixels: Array, rng: np.random.Generator) -> Array:
+    """In another light, or through a worse camera."""
+    change = rng.random()
+    if change < 0.6:
+        pixels = photometry.recolour(pixels, rng)
+    if change < 0.05:
         return stretched(photometry.dim(pixels, rng, noise_share=rng.uniform(0.2, 1)))
-    if change < 0.17:
+    if change < 0.1:
         return photometry.degrade(pixels, 32, rng)
-    if change > 0.7:
-        gain = rng.uniform(0.45, 1.25)
+    if 0.45 < change < 0.75:
+        gain = rng.uniform(0.4, 1.25)
         return cv2.convertScaleAbs(pixels, alpha=gain, beta=rng.uniform(0, max(0, 255 * (1 - gain))))
     return pixels
 
 
-def _anywhere(rng: np.random.Generator) -> complex:
-    return complex(*rng.uniform(-0.42, 0.42, 2)) * SIDE
-
-
-def _log_uniform(bounds: tuple[float, float], rng: np.random.Generator) -> float:
-    return float(np.exp(rng.uniform(*np.log(bounds))))
-
-
-def _roll(rng: np.random.Generator, turned_share: float) -> complex:
+def random_roll(rng: np.random.Generator, turned_share: float) -> complex:
     """Mostly about upright; else turned by right angles, or by any."""
     chance = rng.random()
     turn = 0 if chance > turned_share else 90 * rng.integers(1, 4) if chance < turned_share / 2 else rng.uniform(0, 360)
-    return complex(rotation(turn + rng.normal(0, 9)))
+    return complex(rotation(turn + rng.normal(0, 7)))
+
+
+def _around(
+    scene: Scene, number: int, pixels: tuple[float, float], turned_share: float, rng: np.random.Generator
+) -> View:
+    face = scene.face(number)
+    step = abs(face.axis) / log_uniform(pixels, rng)
+    if pixels != _CLOSE_UP_PIXELS:
+        step = max(step, rng.uniform(1 / _MOST_ENLARGEMENT, 1))
+    step = min(step, scene.picture.width / _FEWEST_PHOTO_PIXELS) * random_roll(rng, turned_share)
+    return _within_photo(View(scene, face.centre + step * _anywhere(rng), step))
+
+
+def _within_photo(view: View) -> View:
+    """Moved until little of the crop is spent on what lies beyond the photo."""
+    picture, reach = view.scene.picture, 0.42 * SIDE * abs(view.step)
+    x, y = (
+        min(max(at, min(reach, side / 2)), max(side - reach, side / 2))
+        for at, side in ((view.centre.real, picture.width), (view.centre.imag, picture.height))
+    )
+    return view._replace(centre=complex(x, y))
+
+
+def _shoot(view: View) -> Sample:
+    grid, scene = view.grid, view.scene
+    centres, axes = grid.to_face(scene.faces.centre), scene.faces.axis / grid.axis
+    offsets = centres - _MIDDLE
+    near = np.maximum(abs(offsets.real), abs(offsets.imag)) < SIDE / 2 + 0.6 * abs(axes)
+    weights = np.where(scene.has_roll[near], 1, _GUESSED_ROLL_WEIGHT)
+    return Sample(warped(scene.picture, grid, SIDE), Frame(centres[near], axes[near]), scene.clear[near], weights, view)
+
+
+def _with_edge(sample: Sample, rng: np.random.Generator) -> Sample:
+    """As if the photo ended within one of its faces."""
+    number, direction = rng.integers(len(sample.clear)), 1j ** int(rng.integers(4))
+    inward = ((sample.faces.centre - _MIDDLE) / direction).real
+    edge = inward[number] - rng.uniform(0.05, 0.5) * abs(sample.faces.axis[number])
+    places = np.arange(SIDE) - _MIDDLE.real
+    is_beyond = places * (direction.real + direction.imag) < edge
+    pixels = sample.pixels.copy()
+    (pixels if direction.imag else pixels.swapaxes(0, 1))[is_beyond] = BORDER_LEVEL
+    return sample._replace(pixels=pixels, clear=sample.clear & (inward > edge), view=None)
+
+
+def _anywhere(rng: np.random.Generator) -> complex:
+    return complex(rng.random() - 0.5, rng.random() - 0.5) * 0.9 * SIDE

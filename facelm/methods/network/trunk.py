@@ -1,4 +1,4 @@
-"""The layers that both networks share: MobileNetV4-Conv-Small (Qin et al. 2024), under timm's names for its weights."""
+"""The layers that the networks share: MobileNetV4-Conv-Small (Qin et al. 2024), under timm's names for its weights."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from facelm.core.geometry import Array
 
 # For each block: the depthwise kernels before and after widening (0 for none), how much it widens, and its channels.
-_STRIDE_16 = ((5, 5, 3, 96), *[(0, 3, 2, 96)] * 4, (3, 0, 4, 96))
-# Its maps are 4 cells wide here, so only the middle of the pretrained 5 × 5 kernels is kept, which trains much faster.
+# Only the middle of the pretrained 5 × 5 kernels is kept, which trains much faster.
+_STRIDE_16 = ((3, 3, 3, 96), *[(0, 3, 2, 96)] * 4, (3, 0, 4, 96))
 _STRIDE_32 = ((3, 3, 6, 128), (3, 3, 4, 128), (0, 3, 4, 128), (0, 3, 3, 128), (0, 3, 4, 128), (0, 3, 4, 128))
 _MEAN_LEVEL, _LEVEL_SPREAD = 114.5, 57.6  # Of ImageNet's photos.
 HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -24,10 +24,11 @@ def quick_precision(module: nn.Module) -> torch.autocast:
 
 class _Convolution(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
-        if not self.training or self.groups == 1 or (self.stride, self.kernel_size) == ((1, 1), (3, 3)):
+        if not self.training or self.groups == 1 or self.stride == (1, 1):
             return super().forward(features)
-        with torch.autocast("cpu", enabled=False):  # In 16 bits, these gradients take ten times as long.
-            return super().forward(features.float()).to(features.dtype)
+        # A strided depthwise gradient takes several times as long as one at every place.
+        everywhere = nn.functional.conv2d(features, self.weight, padding=1, groups=self.groups)
+        return nn.functional.avg_pool2d(everywhere, 1, 2)
 
 
 def convolution(
@@ -46,6 +47,25 @@ def separable(channels: int, size: int = 3) -> nn.Sequential:
     return nn.Sequential(
         convolution(channels, channels, size, depthwise=True, rectified=False), convolution(channels, channels)
     )
+
+
+class Residual(nn.Module):
+    """Two full convolutions. A CPU runs these near its peak, unlike depthwise ones."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (
+            convolution(channels, channels, 3),
+            convolution(channels, channels, 3, rectified=False),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.second(self.first(features))
+
+
+def normalised(pixels: Tensor) -> Tensor:
+    """From uint8 RGB (N, H, W, 3) to (N, 3, H, W)."""
+    return pixels.float().sub_(_MEAN_LEVEL).div_(_LEVEL_SPREAD).permute(0, 3, 1, 2)
 
 
 def doubled(features: Tensor) -> Tensor:
@@ -75,7 +95,7 @@ def _stage(inputs: int, blocks: tuple[tuple[int, int, int, int], ...]) -> nn.Seq
 
 
 class Trunk(nn.Module):
-    """From uint8 RGB (N, H, W, 3) to features at strides 4 (32 channels), 8 (64), 16 (96) and, if `deep`, 32 (128)."""
+    """From uint8 RGB (N, H, W, 3) to features at strides 4 (32 channels), 8 (64) and, if `deep`, 16 (96) and 32 (128)."""
 
     def __init__(self, pretrained: Mapping[str, Array] | None, *, deep: bool) -> None:
         super().__init__()
@@ -83,8 +103,7 @@ class Trunk(nn.Module):
         self.blocks = nn.ModuleList([
             nn.Sequential(convolution(32, 32, 3, 2), convolution(32, 32)),
             nn.Sequential(convolution(32, 96, 3, 2), convolution(96, 64)),
-            _stage(64, _STRIDE_16 if deep else _STRIDE_16[:5]),
-            *([_stage(96, _STRIDE_32)] if deep else []),
+            *([_stage(64, _STRIDE_16), _stage(96, _STRIDE_32)] if deep else []),
         ])  # fmt: skip
         # The finest layers see only edges and cost the most, so pretrained ones are left as they are.
         self._frozen = [self.stem, self.blocks[0]] if pretrained else []
@@ -93,12 +112,12 @@ class Trunk(nn.Module):
             self.load_state_dict({name: _middle(renamed[name], own) for name, own in self.state_dict().items()})
         for layers in self._frozen:
             layers.requires_grad_(False)
-            normalised: list[Any] = [layer for layer in layers.modules() if hasattr(layer, "bn")]
-            for layer in normalised:
+            with_norms: list[Any] = [layer for layer in layers.modules() if hasattr(layer, "bn")]
+            for layer in with_norms:
                 layer.conv, layer.bn = nn.utils.fuse_conv_bn_eval(layer.conv.eval(), layer.bn.eval()), nn.Identity()
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        features = [self.stem(((pixels.float() - _MEAN_LEVEL) / _LEVEL_SPREAD).permute(0, 3, 1, 2))]
+        features = [self.stem(normalised(pixels))]
         for block in self.blocks:
             features.append(block(features[-1]))
         return features[1:]

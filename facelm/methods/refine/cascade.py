@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facelm.core.geometry import Array, Frame, face_frame
+from facelm.core.geometry import Array, Frame, face_frame, sigmoid
 from facelm.core.picture import Picture
 from facelm.core.records import Estimate
 from facelm.features.probes import Probes
-from facelm.runtime.dense import Network, sigmoid
+from facelm.runtime.dense import Network
 
 SHAPE_GAIN = 15.0  # Brings a shape's departure from the mean to about unit size.
 _RESTARTS = Frame(np.array([[0.02 + 0.02j], [-0.02 - 0.02j]]), np.array([[1.04 + 0.04j], [0.96 - 0.04j]]))
@@ -61,6 +61,7 @@ class Refiner:
     judge: Stage  # Predicts the logarithm of each point's error.
     mirror_order: Array  # Empty if the scheme has no mirror map.
     calibration: Array  # Logistic weights for `evidence`, then an offset.
+    support: Array  # From the logarithm of a fit's mean confidence to how much it raises the log odds of a face.
 
 
 def split_frames(frame: Frame) -> list[Frame]:

@@ -9,14 +9,12 @@ from facelm.core.geometry import Array, frame_of
 from facelm.core.picture import Picture
 from facelm.core.records import Estimate
 from facelm.features.probes import describe
+from facelm.methods.confidence import confidence_of
 from facelm.methods.refine.cascade import Layout, Stage, descend, split_frames
-from facelm.runtime.dense import sigmoid
 
 LIKENESS_CELL, LIKENESS_STRIDE = 0.05, 3
 _FEWEST_PIXELS = 40  # A smaller face has no detail that the stages could use.
 _LEAST_MOVE = 0.002  # Face sizes; keeps logarithms finite.
-# A point that is surely covered is a guess, even where guesses are often right.
-_GUESSED_FROM, _GUESS_CONFIDENCE = (0.6, 0.85), 0.45
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Polisher:
     gate: Array  # Logistic, for `Reading.likeness`; then an offset.
     error_modes: Array  # (K, 2 L) How the errors that are left vary together, in face units.
     tolerance: float  # In face sizes: how near its label a point is right.
-    lean: float  # In face sizes: how far to the right labels lie, which training on mirror images cannot learn.
+    lean: float  # In face sizes: a shift to the right. Only polishers of format version 2 have one.
 
     @property
     def follows_network(self) -> bool:
@@ -48,10 +46,8 @@ class Reading(NamedTuple):
 def polish(picture: Picture, earlier: Estimate, polisher: Polisher) -> Estimate:
     reading = read(picture, earlier, polisher)
     log_errors = reading.evidence @ polisher.error_weights + polisher.point_offsets
-    (per_error, per_covered, offset), (per_likeness, gate_offset) = polisher.confidence_weights, polisher.gate
-    odds = float(per_likeness * reading.likeness + gate_offset)
-    confidence = sigmoid(per_error * log_errors + per_covered * reading.covered + offset) * sigmoid(np.array(odds))
-    confidence = np.minimum(confidence, np.interp(reading.covered, _GUESSED_FROM, (1, _GUESS_CONFIDENCE)))
+    odds = float(polisher.gate[0] * reading.likeness + polisher.gate[1])
+    confidence = confidence_of(log_errors, reading.covered, polisher.confidence_weights, odds)
     face_odds = odds if earlier.face_odds is None else earlier.face_odds
     return earlier._replace(shape=reading.shape, confidence=confidence, errors=np.exp(log_errors), face_odds=face_odds)
 

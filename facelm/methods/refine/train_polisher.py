@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from scipy.cluster.vq import vq
 from scipy.optimize import nnls
 
-from facelm.core.geometry import Array, Frame, face_frame, face_size, frame_of, rotation
+from facelm.core.geometry import Array, Frame, face_frame, face_size, frame_of, rotation, sigmoid
 from facelm.core.picture import Picture
 from facelm.core.records import Estimate
 from facelm.core.settings import PolisherSettings
 from facelm.methods.refine.cascade import Layout, Stage
 from facelm.methods.refine.polish import Polisher, looks, read
-from facelm.methods.refine.train import Samples, advance, learn_layout, train_stage, unlearn
-from facelm.runtime.dense import sigmoid
+from facelm.methods.refine.train_refiner import Samples, advance, learn_layout, train_stage, unlearn
 from facelm.runtime.threads import parallel
 from facelm.training.augment import Copy, Recipe, render_copy
+from facelm.training.calibration import error_modes
 from facelm.training.faces import FaceSet, TrainingFace
 from facelm.training.fitting import fit_logistic
 from facelm.training.randomness import pick, streams
@@ -39,8 +38,7 @@ _FINEST_CELL, _COARSEST_CELL = 0.008, 0.055
 _PIXELS_A_CELL, _MOST_FACE_PIXELS = 3.5, 420
 _OTHERS_SHARE, _FORGIVEN_SHIFT = 0.25, 0.7  # For datasets other than the reference.
 _LOST_FROM = 0.12  # A mean error, in face sizes, that no polish would mend.
-_FEWEST_FOR_A_LEAN = 12
-_TEMPLATES, _ERROR_MODES = 8, 100
+_TEMPLATES = 8
 _NETWORK_GATE = np.array([1.0, 0.5])  # A network's odds of a face, as they bear on its points' confidence.
 
 
@@ -87,8 +85,6 @@ def train_polisher(
         layout, stages, mirror_order, templates, error_weights=nothing, point_offsets=nothing,
         confidence_weights=nothing, gate=_NETWORK_GATE, error_modes=nothing, tolerance=settings.tolerance, lean=0.0,
     )  # fmt: skip
-    if faces.scheme.mirror:
-        polisher = replace(polisher, lean=_lean(polisher, held_out, earlier, references))
     # Other photos are harder than these, but by less than the training copies are.
     mild = replace(recipe, covered=0.1, masked=0.02 * faces.are_faces, shaded=0.1, degraded=0.2, **_AS_FOUND)
     unseen = _trials(held_out, 150 + count // 10, mild, earlier, rng, scenery, None, by_rarity=False)
@@ -188,33 +184,21 @@ def _train_stages(
     return tuple(stages)
 
 
-def _lean(polisher: Polisher, held_out: FaceSet, earlier: Earlier, references: int | None) -> float:
-    """The labels' mean offset to the right of the fits, shrunk by as much as chance could explain."""
-
-    def offset(face: TrainingFace) -> float:
-        picture, frame = Picture.of(face.pixels), frame_of(face.shape, held_out.mean)
-        shape = read(picture.grey(), earlier(picture, frame), polisher).shape
-        return float(((face.shape - shape) / frame.axis)[face.labelled].real.mean())
-
-    offsets = np.array(list(parallel(offset, [face for face in held_out.faces if face.part < (references or np.inf)])))
-    offsets = offsets[abs(offsets) < _LOST_FROM / 2]
-    if len(offsets) < _FEWEST_FOR_A_LEAN:
-        return 0.0
-    mean = float(offsets.mean())
-    return mean * max(0.0, 1 - float(offsets.var()) / len(offsets) / (mean**2 + 1e-12))
-
-
 def _templates(trials: Sequence[_Trial], layout: Layout, rng: np.random.Generator) -> Array:
-    """The centres of k-means, for each probe."""
+    """The centres of spherical k-means, for each probe."""
+    import faiss
+
     seen = np.array(
         [looks(Picture.of(trial.copy.face.pixels), trial.copy.face.shape, layout) for trial in trials[:600]]
     )
-    centres = seen[rng.choice(len(seen), _TEMPLATES, replace=False)].swapaxes(0, 1).copy()
-    for own, samples in zip(centres, seen.swapaxes(0, 1)):
-        for _ in range(6):
-            sums = np.eye(_TEMPLATES)[vq(samples, own)[0]].T @ samples
-            own[:] = sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-6)
-    return centres
+    means = faiss.Kmeans(
+        seen.shape[2], _TEMPLATES, niter=6, spherical=True, seed=int(rng.integers(2**31)), min_points_per_centroid=1
+    )
+    centres = []
+    for samples in seen.swapaxes(0, 1):
+        means.train(np.ascontiguousarray(samples))
+        centres.append(means.centroids.copy())
+    return np.array(centres)
 
 
 def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_Trial]) -> Polisher:
@@ -243,22 +227,16 @@ def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_
     per_error, per_covered = min(per_error, -1.5), min(per_covered, 0)
     logits, share = inputs[known & is_unseen] @ (per_error, per_covered), is_right[known & is_unseen].mean()
     offset = min(np.linspace(-4, 4, 321), key=lambda offset: abs(sigmoid(logits + offset).mean() - min(share, 0.995)))
-    modes = _error_modes(trials, np.array([reading.shape for reading in readings]), polisher.layout.mean)
+    modes = error_modes(
+        np.array([trial.copy.face.shape for trial in trials]),
+        np.array([reading.shape for reading in readings]),
+        known,
+        polisher.layout.mean,
+    )
     confidence = np.array([per_error, per_covered, offset - per_error * np.log(polisher.tolerance)])
     return replace(
         polisher, error_weights=weights, point_offsets=offsets, confidence_weights=confidence, error_modes=modes
     )
-
-
-def _error_modes(trials: Sequence[_Trial], shapes: Array, mean: Array) -> Array:
-    """Of the faces that have every label. Each counts alike, however large its error."""
-    truth = np.array([trial.copy.face.shape for trial in trials])
-    is_whole = np.array([trial.copy.face.labelled.all() for trial in trials])
-    residuals = np.ascontiguousarray(
-        ((truth - shapes) / face_frame(truth, mean).axis)[is_whole | ~is_whole.any()]
-    ).view(float)
-    _, spreads, axes = np.linalg.svd(residuals / np.linalg.norm(residuals, axis=1, keepdims=True), full_matrices=False)
-    return (spreads[:, None] * axes)[:_ERROR_MODES]
 
 
 def _gate(

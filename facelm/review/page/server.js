@@ -7,8 +7,11 @@ export class Refused extends Error {
   }
 }
 
-export async function ask(address, method = "GET", body = undefined) {
-  const response = await fetch(address, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+const PATIENCE_MILLISECONDS = 20_000;
+
+export async function ask(address, method = "GET", body = undefined, patience = PATIENCE_MILLISECONDS) {
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(address, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(patience) });
   const answer = await response.json();
   if (!response.ok) throw new Refused(response.status, answer.error);
   return answer;
@@ -28,7 +31,8 @@ export function photoOf(number) {
 
 async function load(number) {
   try {
-    return await createImageBitmap(await (await fetch(`records/${number}/photo`)).blob());
+    const response = await fetch(`records/${number}/photo`, { signal: AbortSignal.timeout(3 * PATIENCE_MILLISECONDS) });
+    return await createImageBitmap(await response.blob());
   } catch {
     photos.delete(number);
     return null;

@@ -81,6 +81,7 @@ export class View {
     const pen = canvas.getContext("2d");
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.clearRect(0, 0, width, height);
+    pen.globalAlpha = 1;
     if (scene.photo) pen.drawImage(scene.photo, ...this.toCanvas([-0.5, -0.5]), scene.width * scale, scene.height * scale);
     if (scene.hidden) return;
     scene.faces.forEach((face, number) => this.paintFace(pen, face, number === scene.current, scene));
@@ -106,7 +107,7 @@ export class View {
     places.forEach((place, point) => {
       if (!place) return;
       const isDoubtful = face.confidence[point] < DOUBTFUL_BELOW && face.origin !== "accepted";
-      const kind = face.pinned?.includes(point) ? "pinned" : isDoubtful ? "doubtful" : "sure";
+      const kind = face.pinned?.[point] ? "pinned" : isDoubtful ? "doubtful" : "sure";
       pen.globalAlpha = isCurrent && face.visible[point] ? 1 : 0.5;
       circle(pen, place, radius * (kind === "doubtful" ? 1.25 : 1), COLOURS[kind], face.covered?.[point]);
       if (isCurrent && numbers && point !== chosen) label(pen, place, String(point));

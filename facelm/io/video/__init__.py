@@ -1,0 +1,1 @@
+"""Videos, by FFmpeg through PyAV."""

@@ -1,0 +1,1 @@
+"""Recipes, which put stages and whole models together from data."""

@@ -1,0 +1,1 @@
+"""Pictures and videos made from results: drawings, crops, and copies with the faces hidden."""

@@ -1,0 +1,1 @@
+"""What a video's results say of each person over time."""

@@ -1,0 +1,52 @@
+"""Each time the eyes shut."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from facelm.core.geometry import Array
+from facelm.timelines.series import Series
+
+LONGEST_PERIOD = 0.11  # Seconds between frames. At fewer frames a second, blinks fall between them.
+_LONGEST_BLINK, _SHORTEST_BLINK = 0.5, 0.03
+# Chances of being shut. The eyes shut when they pass the first, and have not opened again until they are under the second.
+_SHUT, _OPEN = 0.5, 0.2
+_LONGEST_DOUBT = 0.1  # Seconds for which shut eyes may be unseen and still count as shut.
+_OPENNESS_SHARES = (0.45, 0.8)  # Of a track's usual openness: surely shut, and surely open.
+
+
+@dataclass(frozen=True)
+class Blink:
+    """A row of blinks.csv. Both frames are included, and times are in seconds."""
+
+    image: str
+    track: int
+    start_frame: int
+    end_frame: int
+    start_time: float
+    duration: float
+    kind: Literal["blink", "closure"]
+
+
+def closure_of(series: Series) -> Array:
+    """The chance that the eyes are shut. For a model that does not give it, it follows from how open they usually are."""
+    if not np.isnan(series.eyes_closed).all() or np.isnan(series.eye_openness).all():
+        return series.eyes_closed
+    return np.interp(
+        series.eye_openness / max(np.nanquantile(series.eye_openness, 0.6), 1e-6), _OPENNESS_SHARES, (1, 0)
+    )
+
+
+def blinks_of(image: str, track: int, series: Series) -> Iterator[Blink]:
+    chances, period = closure_of(series), series.period
+    (seen,) = np.nonzero(~np.isnan(chances))
+    (narrow,) = np.nonzero(chances[seen] > _OPEN)
+    is_apart = (np.diff(narrow) > 1) | (np.diff(series.time[seen[narrow]]) > _LONGEST_DOUBT + period)
+    for run in np.split(seen[narrow], np.flatnonzero(is_apart) + 1):
+        shut = run[chances[run] > _SHUT]
+        if len(shut) and series.time[run[-1]] - series.time[run[0]] + period >= _SHORTEST_BLINK:
+            start, end = series.time[shut[[0, -1]]].tolist()
+            duration, frames = round(end - start + period, 4), map(int, series.frame[shut[[0, -1]]])
+            yield Blink(image, track, *frames, start, duration, "blink" if duration <= _LONGEST_BLINK else "closure")  # type: ignore[arg-type, call-arg]
