@@ -78,6 +78,12 @@ $(addprefix $(VENV)/.,test lint demo bench network): $(VENV)/.%: pyproject.toml 
 	"$(uv)" pip install -q --python $(@D) mediapipe==0.10.14
 	touch $@
 
+# Its build of OpenCV would replace facelm's. With ONNX Runtime it is at its fastest.
+.venv-deface/.ready: | $(uv)
+	"$(uv)" venv -q --clear --no-project --python $(python_version) $(@D)
+	"$(uv)" pip install -q --python $(@D) deface onnx onnxruntime
+	touch $@
+
 node_modules/.package-lock.json: package-lock.json
 	npm ci --silent
 
@@ -155,9 +161,9 @@ $(OUT)/imm/summary.txt: $(call contents,"$(DATA)/imm") $(code) $(wildcard benchm
 # Unless freed memory is kept for the next batch, training takes half as long again.
 model: export MALLOC_MMAP_THRESHOLD_ := 2000000000
 model: export MALLOC_TRIM_THRESHOLD_ := 4000000000
-model: has-300w+cfp+merl_rav+head_pose+backgrounds+training $(VENV)/.network .venv-mediapipe/.ready
+model: has-300w+cfp+merl_rav+head_pose+backgrounds+training+eyes $(VENV)/.network .venv-mediapipe/.ready
 	"$(bin)/python" -m facelm.recipes.bundle --data "$(DATA)" --work $(OUT)/model --model $(MODEL) \
 		--config configs/bundled.toml --mediapipe .venv-mediapipe/bin/python $(ONLY)
 
-bench: has-300w $(VENV)/.bench .venv-mediapipe/.ready
+bench: has-300w $(VENV)/.bench .venv-mediapipe/.ready .venv-deface/.ready
 	"$(bin)/python" -m benchmarks "$(DATA)" $(OUT)/bench $(ONLY)

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, finding, fitting, own_schemes, scale, speed
+from benchmarks import accuracy, eyes, finding, fitting, hiding, own_schemes, scale, speed, tracking, video_speed
 from benchmarks.check_data import shortfalls
 from benchmarks.measure import Bench
 from facelm.core.errors import FacelmError
@@ -15,6 +15,12 @@ _NEEDS = {
     accuracy.robustness: (),
     accuracy.samplers: ("imm", "backgrounds"),
     finding.finding: ("wider", "fairface"),
+    finding.detectors: ("wider",),
+    hiding.hiding: ("wider",),
+    eyes.eyes: ("eyes",),
+    eyes.blinks: ("videos",),
+    tracking.identities: ("backgrounds",),
+    fitting.mirrors: (),
     fitting.confidence: ("merl_rav",),
     fitting.turned_heads: ("merl_rav",),
     fitting.pose: ("head_pose",),
@@ -25,7 +31,9 @@ _NEEDS = {
     speed.faces: (),
     speed.photos: (),
     speed.start_up: (),
-    speed.video: ("videos",),
+    video_speed.video: ("videos",),
+    video_speed.long_video: ("videos",),
+    video_speed.steadiness: ("videos",),
     scale.batches: (),
     scale.records: (),
     scale.memory: (),

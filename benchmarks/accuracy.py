@@ -77,10 +77,10 @@ def samplers(bench: Bench) -> Rows:
     facelm.train_svm(tuning, svm)
     for name, exact in (("quad-tree", False), ("exact", True)):
         config = facelm.load_config(sampling={"exact": exact})
-        facelm.localize_to(results, _photos(others[::5]), model=svm, config=config)
+        facelm.localize_to(results, _photos(others[::5]), model=svm, config=config, overwrite=True)
         yield f"the {name} sampler", _found(facelm.evaluate(results, others[::5])[0])
     backgrounds = list(find_images([bench.data / "backgrounds"]))[::5]
-    yield "backgrounds", str(facelm.localize_to(results, backgrounds, model=svm))
+    yield "backgrounds", str(facelm.localize_to(results, backgrounds, model=svm, overwrite=True))
 
 
 def imm_labels(bench: Bench) -> tuple[list[Path], list[Path]]:

@@ -62,12 +62,13 @@ SETS = {
             _part("WIDER_train/images/*/*.jpg", 12880, 3000),
             _part("wider_face_split/wider_face_train.mat", 1),
             _part("fairface/train/*.jpg", 86744, 7000),
-            _part("muct/jpg/*.jpg", 3755),
-            _part("muct/muct76-opencv.csv", 1),
-            _part("cew/*.jpg", 1192),
             _part("imagenet/*.JPEG", 1000),
             _part("yunet.onnx", 1),
         ),
+    ),
+    "eyes": DataSet(
+        f"MUCT, and CEW's faces with shut eyes; {_CONVERTED}",
+        (_part("muct/jpg/*.jpg", 3755), _part("muct/muct76-opencv.csv", 1), _part("cew/*.jpg", 1192)),
     ),
     "wider": DataSet(f"WIDER FACE; {_CONVERTED}", (_part("wider/test_faces.csv", 1),)),
     "head_pose": DataSet(
@@ -77,7 +78,7 @@ SETS = {
     "wings": DataSet(
         f"ml-morph's example photos; {_CONVERTED}", (_part("wings/wings.tps", 1), _part("wings/*.jpg", 58))
     ),
-    "videos": DataSet("Any 720p clip of one face, as videos/speech.mp4.", (_part("videos/speech.mp4", 1),)),
+    "videos": DataSet(f"Short clips of people; {_CONVERTED}", (_part("videos/speech.mp4", 1),)),
 }
 
 

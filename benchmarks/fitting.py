@@ -107,6 +107,23 @@ def pose(bench: Bench) -> Rows:
         )
 
 
+def mirror_gaps(photos: Sequence[str], localizer: facelm.Localizer) -> tuple[float, float]:
+    """Between a photo's best face and that of its mirror image, in face sizes: the mean shift; the usual distance."""
+    gaps = []
+    for photo in photos:
+        pixels = open_picture(photo, colour=True).level(1).pixels
+        own, mirrored = (list(map(shape_of, localizer(each))) for each in (pixels, pixels[:, ::-1]))
+        if own and mirrored:
+            back = (pixels.shape[1] - 1 - shape[localizer.scheme.mirror_order].conj() for shape in mirrored)
+            gaps.append(min((shape - own[0] for shape in back), key=lambda gap: abs(gap).mean()) / face_size(own[0]))
+    return float(abs(np.mean(gaps))), float(np.median(np.abs(gaps).mean(1)))
+
+
+def mirrors(bench: Bench) -> Rows:
+    shift, distance = mirror_gaps(bench.afw_photos, facelm.Localizer())
+    yield "AFW and its mirror image", f"mean shift {shift:.3%} of face size; a face's points {distance:.2%} apart"
+
+
 def corrections(bench: Bench) -> Rows:
     """A simulated person drags the worst point to its label, until the face's NME is under 3%."""
     chain, truth = Chain.of(resolve_model(), facelm.Config()), load_datasets([bench.folder("IBUG")])
@@ -124,5 +141,5 @@ def drags_needed(photo: str | Array, start: Array, truth: Array, chain: Chain | 
     while abs(shape - truth).mean() >= _GOOD_ENOUGH * abs(truth[36] - truth[45]):
         worst = abs(shape - truth).argmax()
         pins[worst] = truth[worst]
-        shape = refit(picture, start, pins, chain) if chain else np.where(np.isnan(pins), start, pins)
+        shape = refit(picture, shape, pins, chain) if chain else np.where(np.isnan(pins), start, pins)
     return int((~np.isnan(pins)).sum())

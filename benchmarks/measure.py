@@ -68,7 +68,7 @@ def run(*words: object, repeats: int = 1, **environment: str) -> Cost:
 def one_core() -> Iterator[None]:
     """For this process and the commands that it starts."""
     cores, threads = os.sched_getaffinity(0), cv2.getNumThreads()
-    os.sched_setaffinity(0, [min(cores)])
+    os.sched_setaffinity(0, [max(cores)])
     cv2.setNumThreads(1)
     try:
         with single_threaded_blas():
@@ -89,7 +89,7 @@ class Bench:
 
     @property
     def yunet(self) -> str | None:
-        return os.environ.get("YUNET") or None
+        return str(path) if (path := self.data / "yunet.onnx").exists() else None
 
     def folder(self, name: str) -> Path:
         return self.data / "300w" / TEST_SETS.get(name, name)

@@ -1,6 +1,7 @@
 """MediaPipe's Face Mesh, in an environment of its own. Reads a request as JSON, and prints meshes and seconds.
 
-A request has `photos`, as [[photo, box or null], ...], or `frames`, the path of an array of RGB frames to track.
+A request has `photos`, as [[photo, box or null], ...], or `frames`, the path of an array of RGB frames to track,
+or a `video`, of which only the seconds are wanted.
 """
 
 import json
@@ -47,12 +48,17 @@ if __name__ == "__main__":
     # A tracker that is told of one face does not look for others.
     finder = mediapipe.solutions.face_mesh.FaceMesh(
         static_image_mode="photos" in request,
-        max_num_faces=20 if "photos" in request else 1,
+        max_num_faces=20 if "photos" in request else request.get("faces", 1),
         refine_landmarks=request["refined"],
         min_detection_confidence=0.3,
     )
     if "photos" in request:
         found = [meshes(finder, decoded(photo), box) for photo, box in request["photos"]]
+    elif "video" in request:
+        found, reader, start = [], cv2.VideoCapture(request["video"]), time.perf_counter()
+        while (frame := reader.read()[1]) is not None:
+            finder.process(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+        SECONDS["fitting"] = time.perf_counter() - start
     else:
         found = [meshes(finder, frame) for frame in np.load(request["frames"])]
     json.dump(SECONDS | {"meshes": found}, sys.stdout)

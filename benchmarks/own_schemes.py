@@ -3,7 +3,9 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+import cv2
 import dlib
 import numpy as np
 
@@ -11,12 +13,15 @@ import facelm
 from benchmarks.accuracy import imm_labels
 from benchmarks.fitting import Fitted
 from benchmarks.measure import Bench, Rows
-from facelm.core.geometry import Array, face_size, to_complex, to_xy
+from facelm.core.geometry import MISSING, Array, face_size, to_complex, to_xy
 from facelm.core.records import Annotation, shape_of
 from facelm.evaluation.metrics import rank_correlation
 from facelm.io.datasets import load_datasets
 from facelm.io.files import find_images
 from facelm.io.photos import open_picture
+from facelm.pipeline.chain import Chain
+from facelm.pipeline.model import resolve_model
+from facelm.review.refit import refit
 
 _SEEDS = range(int(os.environ.get("SEEDS", "5")))
 _SCENERY = 40
@@ -62,7 +67,7 @@ def _trained(bench: Bench, name: str, labels: Sequence[Annotation]) -> Iterator[
     (dataset := bench.out / f"{name}.csv").write_text("\n".join([header, *rows]))
     for seed in _SEEDS:
         start = time.perf_counter()
-        facelm.train(dataset, bench.out / f"{name}-model", config=facelm.load_config(seed=seed))
+        facelm.train(dataset, bench.out / f"{name}-model", config=facelm.load_config(seed=seed), overwrite=True)
         yield f"seed {seed}, {time.perf_counter() - start:.0f} s", facelm.Localizer(bench.out / f"{name}-model")
 
 
@@ -81,6 +86,8 @@ def _beside_dlib(bench: Bench, name: str, training: Sequence[Annotation], test: 
         yield "", f"confidence {stated:.3f}, {right:.3f} right; {_on_scenery(bench, localizer)}"
         if name == "wings":
             yield "", "; ".join(_moved(localizer, test))
+            yield "", _with_damage(localizer, test)
+            yield "", _after_a_drag(bench.out / f"{name}-model", test, results)
     yield "dlib, the best of three settings", f"error {min(_dlib_errors(training, test)):.2f}"
 
 
@@ -89,6 +96,39 @@ def _on_scenery(bench: Bench, localizer: facelm.Localizer) -> str:
     false = sum(any(face.score > 0.5 for face in localizer(photo)) for photo in photos)
     boxed = max(localizer(photo, [(60, 60, 260, 260)])[0].score for photo in photos)
     return f"scenery: {false} of {len(photos)} photos score over 0.5, and a box at most {boxed:.2f}"
+
+
+def _with_damage(localizer: facelm.Localizer, labels: Sequence[Annotation]) -> str:
+    """Each specimen as it is, with a piece torn off, and partly beyond the photo's edge."""
+    rng, faces, truth = np.random.default_rng(0), [], []
+    for label in labels:
+        pixels, size = open_picture(label.image).level(1).pixels, face_size(label.shape)
+        tear, cut = rng.choice(label.shape), round(label.shape.real.min() + size * rng.uniform(0, 0.4))
+        radius, background = round(size * rng.uniform(0.08, 0.3)), float(np.quantile(pixels, 0.8))
+        torn = cv2.circle(pixels.copy(), (round(tear.real), round(tear.imag)), radius, background, -1)
+        for photo, shape in ((pixels, label.shape), (torn, label.shape), (pixels[:, cut:], label.shape - cut)):
+            for face in localizer(photo)[:1]:
+                faces.append(face)
+                truth.append(shape)
+    fitted = Fitted(faces, np.array(truth))
+    ranks = rank_correlation(-np.array([face.score for face in faces]), fitted.errors.mean(1))
+    return "with torn and misplaced ones: rank correlation {}; confidence {:.3f}, {:.3f} right".format(
+        ranks, *fitted.honesty()[:2]
+    )
+
+
+def _after_a_drag(model: Path, labels: Sequence[Annotation], results: Sequence[Sequence[facelm.Face]]) -> str:
+    """One point is off by a tenth of the specimen, and a person drags it to its label."""
+    chain, errors = Chain.of(resolve_model(model), facelm.Config()), []
+    for number, (label, (face, *_)) in enumerate(zip(labels, results)):
+        is_dragged = np.arange(len(label.shape)) == number % len(label.shape)
+        start, pins = (
+            shape_of(face) + 0.1 * face_size(label.shape) * is_dragged,
+            np.where(is_dragged, label.shape, MISSING),
+        )
+        moved = refit(open_picture(label.image, colour=True), start, pins, chain)
+        errors.append([abs(shape - label.shape)[~is_dragged].mean() for shape in (start, moved)])
+    return "the other points' error before and after a drag: {:.2f} and {:.2f} px".format(*np.mean(errors, axis=0))
 
 
 def _moved(localizer: facelm.Localizer, labels: Sequence[Annotation]) -> Iterator[str]:

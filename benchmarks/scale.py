@@ -37,6 +37,7 @@ def batches(bench: Bench) -> Rows:
             folder,
             "--jobs",
             jobs,
+            "--overwrite",
             "-o",
             bench.out / "many.jsonl",
             repeats=3 if count == 1000 else 1,
@@ -111,7 +112,7 @@ def records(bench: Bench) -> Rows:
                 shutil.copyfile(Path(record.image).with_suffix(".pts"), truth / f"{number}.pts")
         jobs: dict[str, list[object]] = {
             f"export to {kind}": ["export", results, "-f", kind, "-o", out / f"{kind}.{kind}"]
-            for kind in ("h5", "csv", "coco", "cvat", "dlib", "pts")
+            for kind in ("h5", "csv", "coco", "cvat", "dlib", "tps", "pts", "labelme")
         }
         jobs["filter"] = ["filter", results, "--min-size", 80, "--max-yaw", 30]
         jobs["evaluate"] = ["evaluate", results, "--truth", truth]
@@ -119,6 +120,8 @@ def records(bench: Bench) -> Rows:
         jobs["report"] = ["report", results, "-o", out / "report.html"]
         if count == len(made):
             jobs["crop"] = ["crop", results, "--style", "arcface", "-o", out / "crops"]
+            jobs["export to yolo"] = ["export", results, "-f", "yolo", "-o", out / "yolo"]
+            jobs["blur"] = ["blur", results, "-o", out / "hidden"]
             jobs["draw"] = ["draw", results, "-o", out / "drawn"]
         yield f"review, {count} records", _review_times(results, out / "corrected.jsonl")
         for name, words in jobs.items():
@@ -171,7 +174,7 @@ def memory(bench: Bench) -> Rows:
     }
     for name, pixels in photos.items():
         cv2.imwrite(str(bench.out / "large.jpg"), pixels)
-        cost = run(FACELM, "localize", bench.out / "large.jpg", "-o", bench.out / "large.jsonl")
+        cost = run(FACELM, "localize", bench.out / "large.jpg", "--overwrite", "-o", bench.out / "large.jsonl")
         yield name, f"{cost}; {facelm.Summary.of(facelm.read_results(bench.out / 'large.jsonl'))}"
 
 

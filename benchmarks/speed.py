@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice, starmap
+from itertools import starmap
 
 import cv2
 import numpy as np
@@ -14,11 +14,9 @@ from benchmarks.dlib_peer import Dlib
 from benchmarks.finding import finder_of
 from benchmarks.measure import FACELM, ROOT, Bench, Rows, one_core, run, seconds
 from benchmarks.peers import run_mediapipe
-from facelm.core.geometry import Array, bounding_box, box_frame, face_size, to_complex
-from facelm.core.records import shape_of
+from facelm.core.geometry import Array, bounding_box, box_frame, to_complex
 from facelm.io.datasets import load_datasets
 from facelm.io.photos import open_picture
-from facelm.io.video import read_frames
 
 DLIB_SCRIPT = (sys.executable, ROOT / "benchmarks/dlib_peer.py")
 
@@ -80,41 +78,9 @@ def start_up(bench: Bench) -> Rows:
     own, peer = run(FACELM, "localize", photo, repeats=5), run(*DLIB_SCRIPT, 0, photo, repeats=5)
     yield "one photo, start to exit", f"{own}; a dlib script {peer}"
     with tempfile.TemporaryDirectory() as empty:
-        yield "the first run, which compiles", str(run(FACELM, "localize", photo, NUMBA_CACHE_DIR=empty))
-
-
-def video(bench: Bench) -> Rows:
-    """One face in 720p, decoding aside; then its first frame over and over, with noise of σ 4."""
-    clip, stored = bench.data / "videos/speech.mp4", bench.out / "frames.npy"
-    frames = np.array([frame.pixels() for frame in islice(read_frames(clip), 150)])
-    np.save(stored, frames)
-    with one_core():
-        for name, most in (("looking for newcomers", None), ("told of one face", 1)):
-            own = seconds(partial(_each, facelm.Tracker(max_faces=most), [(frame,) for frame in frames]))
-            yield f"a frame, facelm {name}", f"{1000 * own / len(frames):.2f} ms"
-        peer = min(run_mediapipe(frames=str(stored)).fitting for _ in range(2))
-        yield "a frame, MediaPipe told of one face", f"{1000 * peer / len(frames):.2f} ms"
-        yield (
-            f"the command, on {sum(1 for _ in read_frames(clip))} frames",
-            str(run(FACELM, "localize", clip, repeats=2)),
-        )
-    rng, tracker = np.random.default_rng(0), facelm.Tracker()
-    np.save(
-        stored,
-        noisy := np.array(
-            [(frames[0] + rng.normal(0, 4, frames[0].shape)).clip(0, 255).astype(np.uint8) for _ in range(40)]
-        ),
-    )
-    meshes = run_mediapipe(frames=str(stored)).meshes
-    for name, shapes in (
-        ("facelm", [shape_of(tracker(frame)[0]) for frame in noisy]),
-        ("MediaPipe", [to_complex(own[0][:, :2]) for own in meshes]),
-    ):
-        yield (
-            f"still frames, {name}",
-            f"points move by {abs(np.diff(shapes[5:], axis=0)).mean() / face_size(shapes[0]):.3%} of face size",
-        )
-    stored.unlink()
+        yield "the first run", str(run(FACELM, "localize", photo, NUMBA_CACHE_DIR=empty))
+        voting = run(FACELM, "localize", photo, "--method", "voting", NUMBA_CACHE_DIR=empty)
+        yield "the first run of voting, which compiles", str(voting)
 
 
 def _each(function: Callable[..., object], cases: Sequence[tuple[object, ...]]) -> None:
@@ -139,8 +105,6 @@ def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array],
             f"{name}: dlib, upsampled {count} times",
             f"{figures}: {peer / own:.2f} times the API's time; its script {script / command:.2f} times the command's",
         )
-    if bench.yunet:
-        yield f"{name}: with YuNet", timed(finder_of(facelm.Localizer(detector=bench.yunet)))[1]
     best = min(
         (run_mediapipe(photos=[(path, None) for path in paths]) for _ in range(2)),
         key=lambda done: done.decoding + done.fitting,
@@ -156,6 +120,9 @@ def _dlib_boxes(dlib: Dlib, upsamplings: int, path: str) -> list[list[float]]:
 def _recall(found: Sequence[Sequence[Sequence[float]]], truth: Sequence[Array]) -> str:
     hits = []
     for boxes, shapes in zip(found, truth):
-        (centres, _), labels = box_frame(np.reshape(boxes, (-1, 4))), box_frame(bounding_box(shapes))
+        (centres, _), labels = (
+            box_frame(np.reshape([box[:4] for box in boxes], (-1, 4))),
+            box_frame(bounding_box(shapes)),
+        )
         hits += (abs(centres[:, None] - labels.centre) < 0.4 * labels.axis).any(0).tolist()
     return f"{np.mean(hits):.1%} found"

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import cv2
@@ -17,6 +18,7 @@ from skimage import data
 import facelm
 from facelm.io.labels.pts import format_pts
 
+pytest_plugins = ["clips", "reviewing"]
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -55,6 +57,14 @@ def run(*words, status=0, stdin=None, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def wait_until(condition, seconds=60):
+    for _ in range(100 * seconds):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail(f"waited {seconds} s")
 
 
 def write_faces(folder, pixels, points, count, seed):

@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -92,3 +93,28 @@ def test_running_a_network_stores_no_telemetry(photos, tmp_path):
     script = f"import facelm; assert facelm.Localizer()({str(photos / '00.jpg')!r})"
     subprocess.run([sys.executable, "-c", script], check=True, env=own | {"HOME": str(tmp_path)})
     assert not list(tmp_path.rglob("*onnxruntime*"))
+
+
+class Landmarks:
+    """A PyTorch dataset."""
+
+    def __init__(self, localizer, photos):
+        self.localizer, self.photos = localizer, photos
+
+    def __len__(self):
+        return len(self.photos)
+
+    def __getitem__(self, number):
+        return self.localizer(self.photos[number])[0].points
+
+
+def test_a_used_localizer_works_in_a_process_pool(bundled, face, astronaut):
+    with ProcessPoolExecutor(1) as pool:
+        assert np.array_equal(pool.submit(bundled, astronaut).result()[0].points, face.points)
+
+
+@pytest.mark.parametrize("start", ["spawn", *["fork"] * (sys.platform == "linux")])
+def test_a_used_localizer_works_in_a_data_loader(bundled, face, astronaut, start):
+    torch = pytest.importorskip("torch")
+    loader = torch.utils.data.DataLoader(Landmarks(bundled, [astronaut]), num_workers=1, multiprocessing_context=start)
+    assert np.array_equal(next(iter(loader))[0], face.points)

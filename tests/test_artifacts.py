@@ -1,4 +1,6 @@
+import json
 import shutil
+import subprocess
 import zipfile
 from dataclasses import fields, make_dataclass
 from pathlib import Path
@@ -125,6 +127,37 @@ def test_version_1_results_open_in_every_format(released):
         assert facelm.draw(f"results.{kind}", "drawn") == 0
 
 
+@pytest.fixture
+def released_2(here):
+    """What format version 2 stored for the sample photo. Never make these again."""
+    with zipfile.ZipFile(Path(__file__).parent / "fixtures/version2.zip") as archive:
+        archive.extractall(here)
+
+
+def test_version_2_results_and_exports_open_whole(released_2):
+    stored = json.loads(Path("results.jsonl").read_text())["faces"][0]
+    for name in ("results.jsonl", "results.csv", "results.h5", "cvat.xml", "coco.json"):
+        facelm.export(name, "again.jsonl", overwrite=True)
+        (face,) = json.loads(Path("again.jsonl").read_text())["faces"]
+        assert face["points"] == stored["points"] and "origin" not in face
+        assert face == stored or not name.startswith("results")
+
+
+def test_the_version_2_model_gives_the_results_that_it_gave(released_2):
+    for name in ("detector", "network", "polisher", "pose"):
+        command = ["git", "-C", Path(__file__).parent, "show", f"2ad4c0a:facelm/data/model/{name}.h5"]
+        if not shutil.which("git") or (shown := subprocess.run(command, capture_output=True)).returncode:
+            pytest.skip("that model is in the project's history, which is not here")
+        Path(f"old-{name}.h5").write_bytes(shown.stdout)
+    (now,), (then,) = facelm.Localizer(list(Path().glob("old-*")))("photo.jpg"), faces_of("results.jsonl")
+    assert abs(now.points - then.points).mean() < 0.3 and now.score == pytest.approx(then.score, abs=0.01)
+    assert now.yaw == pytest.approx(then.yaw, abs=1)
+
+
+def faces_of(path):
+    return next(facelm.read_results(path)).faces
+
+
 def test_any_flipped_bit_of_a_new_artifact_is_refused(tmp_path):
     whole, rng = (BUNDLED / "detector.h5").read_bytes(), np.random.default_rng(0)
     for place in [*range(0, 4000, 200), *rng.integers(len(whole) - 40, size=20), len(whole) - 3]:
@@ -148,10 +181,11 @@ def test_a_changed_version_1_artifact_is_refused(released, change):
 
 def test_stored_names_do_not_follow_the_names_in_the_code():
     detector = artifacts.load(BUNDLED / "detector.h5")[1]
-    renamed = make_dataclass("Renamed", ["other", "names"])(
+    renamed = make_dataclass("Renamed", ["four", "quite", "other", "names"])(
         *(getattr(detector, each.name) for each in fields(detector))
     )
-    assert [name for name, _ in leaves(renamed, LAYOUTS["network_detector"])] == ["/graph/onnx", "/placement"]
+    names = [name for name, _ in leaves(renamed, LAYOUTS["network_detector"])]
+    assert names == ["/graph/onnx", "/placement", "/verifiers/0/onnx", "/calibration"]
 
 
 @pytest.mark.parametrize("mode", ["r", "a"])

@@ -8,17 +8,16 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import numpy as np
 import psutil
 import pytest
-from conftest import FACELM, posix_only, run
+from clips import write_clip
+from conftest import FACELM, posix_only, run, wait_until
 from distributed import LocalCluster
 from PIL import Image
 from test_artifacts import limit_files
-from test_video import write_clip
 
 import facelm
 from facelm.batch import cluster
@@ -51,14 +50,6 @@ def lines(paths):
 
 def unsealed(path):
     return re.sub(rb',"check":"\w+"', b"", path.read_bytes())
-
-
-def wait_until(condition, seconds=60):
-    for _ in range(100 * seconds):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail(f"waited {seconds} s")
 
 
 def test_records_follow_the_contract_whatever_the_jobs(many, unbroken):
@@ -149,7 +140,7 @@ def test_resume_takes_in_new_and_changed_photos(tmp_path, photos):
 
 def test_outputs_spare_inputs_and_annotations(tmp_path, photos, boxes):
     facelm.localize_to(edited := tmp_path / "out.csv", photos / "00.jpg")
-    facelm.localize_to(edited, photos / "01.jpg")
+    facelm.localize_to(edited, [photos / "00.jpg", photos / "01.jpg"])
     edited.write_text(edited.read_text().replace(",240,230,", ",240,231,"))
     for output, cause in ((edited, "--overwrite"), (boxes, "also an input"), (photos / "00.jpg", ".jsonl")):
         before = output.read_bytes()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import run
 from PIL import Image
 from scipy.io import savemat
 from test_images import save_turned
@@ -9,6 +10,7 @@ from test_images import save_turned
 import facelm
 from facelm import FacelmError
 from facelm.core.geometry import to_xy
+from facelm.io import artifacts
 from facelm.io.boxes import read_boxes
 from facelm.io.datasets import check_photos, load_datasets
 from facelm.io.labels.pts import format_pts, read_pts
@@ -85,7 +87,6 @@ def test_names_match_by_longest_suffix(photos, names, expected):
         ),
         (lambda path: path.write_text(format_pts(np.eye(5, 2) * 50)), "5 points, where"),
         (lambda path: path.write_text(path.read_text()[:300]), "not a whole"),
-        (lambda path: path.with_suffix(".jpg").unlink(), "is missing"),
     ],
 )
 def test_bad_datasets_are_refused_before_any_output(own, spoil, message):
@@ -93,6 +94,17 @@ def test_bad_datasets_are_refused_before_any_output(own, spoil, message):
     with pytest.raises(FacelmError, match=f"03.pts: .*{message}"):
         facelm.build_db(own, own / "db.h5")
     assert not list(own.glob("*db.h5*"))
+
+
+def test_training_names_a_missing_photo_and_goes_on_and_takes_a_root(here, own, small):
+    facelm.export(own, "labels.csv")
+    (own / "03.jpg").unlink()
+    assert "03.pts: its photo" in run("build-db", own, "--config", small, "-o", "db.h5").stderr
+    (here / "far").mkdir()
+    own.rename(here / "far/away")
+    assert "--root" in run("build-db", "labels.csv", "--config", small, "-o", "db.h5", status=1).stderr
+    run("build-db", "labels.csv", "--root", "far/away", "--config", small, "-o", "db.h5")
+    assert len(set(artifacts.load("db.h5")[1].origins.tolist())) == 5
 
 
 def test_asf_points_are_fractions_of_the_photo(tmp_path):

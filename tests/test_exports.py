@@ -73,7 +73,7 @@ def test_result_formats_keep_any_name_and_every_figure(work, face, name, kind):
             name, "ok", 5, 6, (face, other), run="1e5", content="ab", frame=0, time=0.0, orientation=6, reviewed=True
         ),
         facelm.Record(name + "\udcff", "error", error=name),
-        facelm.Record(name, "no_face", 7, 8),
+        facelm.Record(name + "2", "no_face", 7, 8),
     ]
     write_results(work / f"names.{kind}", records, Header("results", Scheme.unknown(68), {}, ""), kind)
     assert list(map(encode_record, facelm.read_results(work / f"names.{kind}"))) == list(map(encode_record, records))
@@ -128,8 +128,9 @@ def test_the_report_holds_names_as_text_and_doubtful_faces_first(tmp_path, odd):
 def test_overlays_mark_the_points_and_never_replace_photos(tmp_path, monkeypatch, odd):
     assert "one of the photos" in run("draw", "odd.jsonl", "-o", ".", "--overwrite", status=1).stderr
     monkeypatch.chdir(tmp_path / "x")
-    assert "--root" in run("draw", "../odd.jsonl", "-o", "../drawn", status=1).stderr
-    run("draw", "../odd.jsonl", "-o", "../drawn", "--root", "..")
+    (tmp_path / "odd.jsonl").rename("odd.jsonl")
+    assert "--root" in run("draw", "odd.jsonl", "-o", "../drawn", status=1).stderr
+    run("draw", "odd.jsonl", "-o", "../drawn", "--root", "..")
     x, y = odd[5].faces[0].points[30].round().astype(int)
     red, green, blue = np.asarray(Image.open(tmp_path / "drawn/y/same.png"), int)[y, x]
     assert green > max(red, blue) + 50 and len(list((tmp_path / "drawn").rglob("*.*"))) == 6

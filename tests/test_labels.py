@@ -44,7 +44,8 @@ def cvat(*shapes, name="a.png"):
 
 
 def points(label, places, more=""):
-    return f'<points label="{label}" {more} points="{";".join(f"{x},{y}" for x, y in places)}"/>'
+    """CVAT counts from a pixel's corner."""
+    return f'<points label="{label}" {more} points="{";".join(f"{x + 0.5},{y + 0.5}" for x, y in places)}"/>'
 
 
 def named_file(kind, order):
@@ -227,7 +228,7 @@ def test_tps_as_tpsdig_writes_it_survives_a_round_trip(photo):
         "LM=4", "10.50000 20.00000", "-1.00000 -1.00000", "30.00000 40.00000", "90.25000 100.00000", "CURVES=1",
         "POINTS=2", "1.5 2", "3 4", r"IMAGE=C:\Users\me\A.PNG", "ID=17", "SCALE=0.0125", "COMMENT=left wing; torn",
     ]  # fmt: skip
-    run("draw", "a.tps", "--numbers", "-o", "drawn.png")
+    run("draw", "a.tps", "-o", "drawn.png")
     assert np.asarray(Image.open("drawn.png"))[110, 30].any()
 
 
@@ -235,8 +236,8 @@ def test_tps_as_tpsdig_writes_it_survives_a_round_trip(photo):
     ("text", "cause"),
     [
         ("LM=3\n1 2\n3 4\nIMAGE=a.png", "line 1 declares 3"),
-        ("LM3=1\n1 2 3", "two dimensions"),
-        ("LM=1\n1 2", "no IMAGE"),
+        ("LM3=1\n1 2 3", "3-D"),
+        ("LM=1\n1 2", "1 points"),
     ],
 )
 def test_bad_tps(photo, text, cause):

@@ -15,12 +15,13 @@ from skimage.transform import estimate_transform
 
 import facelm
 from facelm.core.geometry import frame_of, to_complex, to_xy
-from facelm.core.records import plain_face, shape_of
+from facelm.core.records import Eyes, plain_face, shape_of
 from facelm.core.schemes import mean_shape
 from facelm.faces.crops import crop_grid
-from facelm.faces.measures import Measurer
+from facelm.faces.measures import Measurer, openness
 from facelm.faces.pose import fitted_pose, head_axes
 from facelm.io.results.jsonl import encode_records
+from facelm.methods.network.eyes import with_lids_shut
 
 SCHEME = facelm.load_scheme("ibug68")
 ARCFACE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
@@ -62,7 +63,7 @@ def test_openness_is_an_aspect_ratio_and_what_a_scheme_lacks_is_left_out():
     shape[36:42] = [0, 3 - 1j, 7 - 2j, 10, 7 + 2j, 3 + 1j]
     shape[60:68] = [0, 5, 10, 15, 20, 15 + 5j, 10 + 5j, 5 + 5j]
     frame = frame_of(shape, mean_shape(SCHEME))
-    measures = Measurer(SCHEME, None)(None, shape, frame)
+    measures = Measurer(replace(SCHEME, depth=()), None)(None, shape, frame)
     assert (measures["eye_openness"][0], measures["mouth_openness"]) == (0.3, 0.25)
     assert Measurer(replace(facelm.Scheme.unknown(68), mean=SCHEME.mean), None)(None, shape, frame).keys() == {
         "size",
@@ -159,3 +160,31 @@ def test_an_own_scheme_is_aligned_to_its_mean_shape(astronaut, face):
     assert abs(upright - turned.astype(int)).mean() < 1
     with pytest.raises(facelm.FacelmError, match="--style box"):
         facelm.crop_face(astronaut, plain_face(shape), "arcface", scheme=scheme)
+
+
+def test_what_cannot_be_seen_is_not_measured(bundled, astronaut, face):
+    shape = shape_of(face)
+    assert None not in (*face.eye_openness, *face.pupils, face.mouth_openness) and max(face.eyes_closed) < 0.2
+    assert abs(np.array(face.pupils) @ (1, 1j) - shape[36:48].reshape(2, 6).mean(1)).max() < 2.5
+    shaded = astronaut.copy()
+    for eye in shape[36:48].reshape(2, 6).mean(1):
+        cv2.ellipse(shaded, ((eye.real, eye.imag + 1), (37, 28), 3), (15, 12, 12), -1)
+    (behind_glasses,) = bundled(shaded, [face.box])
+    assert behind_glasses.eye_openness == behind_glasses.eyes_closed == behind_glasses.pupils == (None, None)
+    (cut,) = bundled(astronaut[:138], [face.box])
+    assert cut.mouth_openness is None and None not in cut.eye_openness
+    far_side = np.isin(np.arange(68), range(42, 48))
+    measures = Measurer(SCHEME, None)(None, shape, frame_of(shape, mean_shape(SCHEME)), ~far_side)
+    assert [each is None for each in measures["eye_openness"]] == [False, True]
+
+
+def test_a_shut_eyes_lids_meet(face):
+    eyes = Eyes(np.zeros(2, complex), np.array([0.95, 0.05]), np.zeros(2, bool))
+    shape = with_lids_shut(shape_of(face), SCHEME.eyelids, eyes)
+    assert [openness(shape, eye) for eye in SCHEME.eyelids] == pytest.approx([0, face.eye_openness[1]], abs=0.002)
+
+
+@pytest.mark.parametrize(("size", "scale", "shift"), [(224, 2, 0), (128, 1, 8), (256, 2, 16), (512, 4, 32)])
+def test_arcface_at_other_sizes_follows_insightface(face, size, scale, shift):
+    own, usual = (crop_grid(shape_of(face), SCHEME, "arcface", side, 0) for side in (size, 112))
+    assert np.allclose(own.to_face(shape_of(face)), scale * usual.to_face(shape_of(face)) + shift)

@@ -7,26 +7,20 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from conftest import FACELM, run, write_faces
+from conftest import FACELM, run, wait_until, write_faces
 from PIL import Image
 from skimage import data
-from test_batch import wait_until
 from test_pipeline import error_of
 
 import facelm
 from facelm.core.geometry import Frame, rotation, to_complex, to_xy
-from facelm.core.picture import Picture
-from facelm.core.records import Estimate, shape_of
-from facelm.core.schemes import mean_shape
+from facelm.core.records import shape_of
 from facelm.io import artifacts
 from facelm.io.labels.pts import format_pts
 from facelm.io.photos import open_picture
 from facelm.methods.refine.cascade import approach, finish
-from facelm.methods.refine.polish import polish
-from facelm.pipeline.model import BUNDLED
 from facelm.recipes.training_data import TrainingData
 from facelm.training.augment import Recipe, render_copy
-from facelm.training.faces import FaceSet, TrainingFace
 
 PLAIN = Recipe(face_pixels=100, distortion=0, turned=0, nodded=0, covered=0, shaded=0, degraded=0)
 VEINS = to_complex([(-1, 0), (-0.5, -0.35), (0.3, -0.45), (1, -0.1), (0.6, 0.3), (-0.3, 0.2), (0.1, -0.1)])
@@ -159,5 +153,3 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     assert abs(shape_of(found) - to_complex(points)).mean() < 3
     script = "import facelm, sys; facelm.Localizer(sys.argv[1])(sys.argv[2]); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, model, training / "00.jpg"], check=True)
-
-

@@ -1,14 +1,13 @@
-"""Clips made by moving the sample photo, where the truth is known."""
+"""Following faces through clips."""
 
 import json
 import os
-from fractions import Fraction
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import pytest
+from clips import CODECS, CORNER, write_clip
 from conftest import run
 from skimage import data
 
@@ -16,41 +15,6 @@ import facelm
 from facelm.core.geometry import face_size, interpolate, to_xy
 from facelm.core.records import shape_of
 from facelm.io.video.reading import Video
-
-CODECS = {".mp4": "h264", ".mov": "h264", ".mkv": "h264", ".webm": "vp8", ".avi": "mpeg4"}
-CORNER = 150 + 40j  # Of the head in the sample photo.
-
-
-def write_clip(path, frames, times=None, rotation=0):
-    options = {"movflags": "faststart"} if Path(path).suffix in (".mp4", ".mov") else {}
-    with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(CODECS[Path(path).suffix], 25)
-        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
-        stream.codec_context.bit_rate = 2_000_000
-        stream.set_display_rotation(rotation)
-        if times:
-            stream.codec_context.time_base = Fraction(1, 1000)
-        for number, pixels in enumerate(frames):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
-            if times:
-                frame.pts, frame.time_base = round(1000 * times[number]), Fraction(1, 1000)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
-
-
-@pytest.fixture(scope="module")
-def stage(astronaut):
-    """Draws heads with their corners at the given places, later ones in front."""
-
-    def draw(*places, scenery=data.rocket):
-        pixels = cv2.resize(scenery(), (480, 240))
-        for place in places:
-            shift = np.array([[1, 0, place.real], [0, 1, place.imag]])
-            cv2.warpAffine(astronaut[40:200, 150:300], shift, (480, 240), pixels, borderMode=cv2.BORDER_TRANSPARENT)
-        return pixels
-
-    return draw
 
 
 def tracks_of(frames, fps=25):

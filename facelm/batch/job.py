@@ -120,7 +120,8 @@ class Processor:
         video, count = self._reading.video, segment.first
         for frame in video.frames(segment.first, segment.stop):
             if isinstance(frame, Gap):
-                failure = job.failure(task, f"frames {frame.first} to {frame.last} are damaged and cannot be decoded")
+                lost = f"frames {frame.first} to {frame.last}" if frame.last > frame.first else f"frame {frame.first}"
+                failure = job.failure(task, f"{lost} cannot be decoded")
                 yield replace(failure, content=segment.content, frame=frame.first, time=frame.time)
                 continue
             picture, count = frame.picture(), frame.number + 1

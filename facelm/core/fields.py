@@ -1,4 +1,4 @@
-"""How a field of a result is declared. The three result formats, the data frame and the manual's table follow from it."""
+"""How a field of a result is declared. The result formats, the data frame and the manual's table follow from it."""
 
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache

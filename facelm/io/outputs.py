@@ -102,7 +102,7 @@ class Sealed(NamedTuple):
 
 
 class Seal(NamedTuple):
-    """How a format ends in a note and a hash of all that comes before it. Any edit breaks it, even a deleted last row."""
+    """How a format ends in a note and a hash of all before it. Any edit breaks it, even a deleted last row."""
 
     replaced: bytes  # The unsealed file's ending.
     before: bytes

@@ -1,4 +1,4 @@
-"""The two kinds of stage. A model is one finder and a chain of fitters, and they know of each other only what is here."""
+"""The two kinds of stage. A model is one finder and a chain of fitters, which know of each other only what is here."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple

@@ -80,7 +80,8 @@ def write_crops(subjects: Subjects, folder: PathLike, cut: Cut, jobs: int | None
     earlier: dict[tuple[str, int | None], list[_Listed]] = {}
     for line, _ in _lines(index):
         earlier.setdefault(_photo_of(line), []).append(_listed(line))
-    listed, outdated = {each.name for own in earlier.values() for each in own}, dict[str, str]()
+    there = {each.name for own in earlier.values() for each in own}
+    listed, outdated = set(there), dict[str, str]()
 
     def plans() -> Iterator[_Plan]:
         for record in subjects.records:
@@ -123,7 +124,7 @@ def write_crops(subjects: Subjects, folder: PathLike, cut: Cut, jobs: int | None
             outdated |= {old.name: old.check for old in own if _is_outdated(old, record, lines, cut)}
             added.writelines(msgspec.json.encode(line) + b"\n" for line in lines if line.crop not in listed)
             listed.update(line.crop for line in lines)
-        file.writelines(text for line, text in _lines(index) if line.crop not in outdated)
+        file.writelines(text for line, text in _lines(index) if line.crop in there and line.crop not in outdated)
         added.seek(0)
         shutil.copyfileobj(added, file)
     for name, check in outdated.items():

@@ -11,7 +11,7 @@ from facelm.timelines.series import Series
 
 LONGEST_PERIOD = 0.11  # Seconds between frames. At fewer frames a second, blinks fall between them.
 _LONGEST_BLINK, _SHORTEST_BLINK = 0.5, 0.03
-# Chances of being shut. The eyes shut when they pass the first, and have not opened again until they are under the second.
+# Chances of being shut. The eyes shut when they pass the first, and open again when they are under the second.
 _SHUT, _OPEN = 0.5, 0.2
 _LONGEST_DOUBT = 0.1  # Seconds for which shut eyes may be unseen and still count as shut.
 _OPENNESS_SHARES = (0.45, 0.8)  # Of a track's usual openness: surely shut, and surely open.
@@ -31,7 +31,7 @@ class Blink:
 
 
 def closure_of(series: Series) -> Array:
-    """The chance that the eyes are shut. For a model that does not give it, it follows from how open they usually are."""
+    """The chance that the eyes are shut. If the model gives none, it follows from how open they usually are."""
     if not np.isnan(series.eyes_closed).all() or np.isnan(series.eye_openness).all():
         return series.eyes_closed
     return np.interp(

@@ -33,6 +33,7 @@ from facelm.io.labels.yolo import YAML_SUFFIXES, description_in, read_yolo
 from facelm.io.results.csv_rows import holds_results
 from facelm.io.results.files import read_results, result_format
 
+_COMPACT_FROM = 5000
 log = logging.getLogger(__name__)
 
 
@@ -100,12 +101,15 @@ def read_parts(
 ) -> list[Part]:
     """The `.pts`, `.asf` or LabelMe files that are named from one folder, as by a wildcard, are one dataset.
 
-    `compact` holds shapes in single precision, which halves the memory and is precise enough to measure them.
+    `compact` holds most shapes of a large dataset in single precision, which is enough to measure them.
     """
     parts = []
 
     def add(path: PathLike, entries: Iterable[Annotation], stated: list[Scheme], mirror: Any = ()) -> None:
-        held = [each._replace(shape=each.shape.astype(np.complex64)) if compact else each for each in entries]
+        held = [
+            each._replace(shape=each.shape.astype(np.complex64)) if compact and number >= _COMPACT_FROM else each
+            for number, each in enumerate(entries)
+        ]
         parts.append(_part(path, held, next(iter(stated), None), schemes, frame)._replace(mirror=mirror))
 
     for (folder, suffix), group in groupby(datasets, lambda path: (Path(path).parent, Path(path).suffix.lower())):

@@ -38,7 +38,7 @@ class YuNet:
         return Candidates(*map(np.concatenate, zip(*looks))).distinct(0.4, 3.0)
 
     def boxes(self, picture: Picture, step: float) -> tuple[Array, Array, Array, Array]:
-        """In the photo reduced by `step`: each face's first and last corner and its roll, all complex, and its score."""
+        """In the photo reduced by `step`: each face's two corners and its roll, all complex, and its score."""
         pixels, grid = picture.resized(step)
         with self._lock:
             self._network.setInputSize(pixels.shape[1::-1])

@@ -63,7 +63,7 @@ def localize(picture: Picture, frame: Frame, network: LandmarkNetwork) -> Estima
 
 
 def with_mirrored_look(picture: Picture, frame: Frame, earlier: Estimate, network: LandmarkNetwork) -> Estimate:
-    """In the mirror the network makes other mistakes, so the mean of both looks is better, and their distance a doubt."""
+    """In the mirror the network makes other mistakes, so the mean of both fits is better, and their gap a doubt."""
     assert earlier.errors is not None and earlier.covered is not None and earlier.face_odds is not None
     order = network.mirror_order
     shape, errors, covered, odds = _look(

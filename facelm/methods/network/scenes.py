@@ -1,4 +1,4 @@
-"""What the network detector learns from: crops of photos with every face boxed, and labelled faces in and among them."""
+"""What the network detector learns from: crops of photos with every face boxed, and labelled faces among them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

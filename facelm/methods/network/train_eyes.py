@@ -132,7 +132,7 @@ def train_eyes(
         outputs = torch.cat([module(some) for some in checks.split(128)])
         error = 100 * UNIT * (outputs - truth)[:, :2].norm(dim=1).nanmedian()
         shut, seen = ((outputs[truth[:, 2] == label, 2] > 0).float().mean() * 100 for label in (1, 0))
-        return f"held-out pupils off by {error:.2f}% of face size; {shut:.1f}% of shut eyes and {seen:.1f}% of open seem shut"
+        return f"pupils off by {error:.2f}% of face size; {shut:.1f}% of shut eyes and {seen:.1f}% of open seem shut"
 
     descend(module, loss, max(1, settings.samples // settings.batch), settings.rate, seed, checkpoint, assess)
     graph = exported(module, checks.numpy()[:512], ("trunk",), any_count=True)

@@ -10,7 +10,15 @@ from torch import Tensor, nn
 from facelm.core.geometry import Array, Frame, rotation
 from facelm.core.settings import VerifierSettings
 from facelm.methods.network.descent import Checkpoint, descend
-from facelm.methods.network.detector import BORDER_LEVEL, CHECKED_SIDE, checked_crop, least_logit, propose, verified
+from facelm.methods.network.detector import (
+    BORDER_LEVEL,
+    CHECKED_FACE_PIXELS,
+    CHECKED_SIDE,
+    checked_crop,
+    least_logit,
+    propose,
+    verified,
+)
 from facelm.methods.network.export import exported
 from facelm.methods.network.face_examples import FaceExample, face_examples, matches
 from facelm.methods.network.landmarks import stretched

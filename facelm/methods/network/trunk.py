@@ -95,7 +95,7 @@ def _stage(inputs: int, blocks: tuple[tuple[int, int, int, int], ...]) -> nn.Seq
 
 
 class Trunk(nn.Module):
-    """From uint8 RGB (N, H, W, 3) to features at strides 4 (32 channels), 8 (64) and, if `deep`, 16 (96) and 32 (128)."""
+    """From RGB (N, H, W, 3) to features at strides 4 (32 channels), 8 (64) and, if `deep`, 16 (96) and 32 (128)."""
 
     def __init__(self, pretrained: Mapping[str, Array] | None, *, deep: bool) -> None:
         super().__init__()

@@ -39,6 +39,7 @@ _PIXELS_A_CELL, _MOST_FACE_PIXELS = 3.5, 420
 _OTHERS_SHARE, _FORGIVEN_SHIFT = 0.25, 0.7  # For datasets other than the reference.
 _LOST_FROM = 0.12  # A mean error, in face sizes, that no polish would mend.
 _TEMPLATES = 8
+_CALIBRATED_SHARES = (0.8, 0.95)
 _NETWORK_GATE = np.array([1.0, 0.5])  # A network's odds of a face, as they bear on its points' confidence.
 
 
@@ -219,24 +220,36 @@ def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_
     left = (wanted - evidence @ weights) * known
     offsets = (left.sum(0) + left[known].mean()) / (known.sum(0) + 1)
     offsets += np.log(errors[known & is_unseen].mean() / np.exp(evidence @ weights + offsets)[known & is_unseen].mean())
-    inputs, is_right = (
-        np.stack([evidence @ weights + offsets - np.log(polisher.tolerance), covered], -1),
-        errors < polisher.tolerance,
+    confidence = _confidence_weights(
+        evidence @ weights + offsets, covered, errors, known, is_unseen, polisher.tolerance
     )
-    per_error, per_covered, offset = fit_logistic(inputs[known], is_right[known])
-    per_error, per_covered = min(per_error, -1.5), min(per_covered, 0)
-    logits, share = inputs[known & is_unseen] @ (per_error, per_covered), is_right[known & is_unseen].mean()
-    offset = min(np.linspace(-4, 4, 321), key=lambda offset: abs(sigmoid(logits + offset).mean() - min(share, 0.995)))
     modes = error_modes(
         np.array([trial.copy.face.shape for trial in trials]),
         np.array([reading.shape for reading in readings]),
         known,
         polisher.layout.mean,
     )
-    confidence = np.array([per_error, per_covered, offset - per_error * np.log(polisher.tolerance)])
     return replace(
         polisher, error_weights=weights, point_offsets=offsets, confidence_weights=confidence, error_modes=modes
     )
+
+
+def _confidence_weights(
+    expected: Array, covered: Array, errors: Array, known: Array, is_unseen: Array, tolerance: float
+) -> Array:
+    """For `confidence_of`, from the logarithms of the `expected` errors.
+
+    Where nearly every point is within the tolerance, that says little about the few others. So the chance of being
+    within a distance is fitted as one function of its ratio to the expected error, over several distances.
+    """
+    distances = np.append(np.quantile(errors[known], _CALIBRATED_SHARES), tolerance)
+    ratios, is_within = expected[..., None] - np.log(distances), errors[..., None] < distances
+    inputs = np.stack(np.broadcast_arrays(ratios, covered[..., None]), -1)
+    per_error, per_covered, _ = fit_logistic(inputs[known].reshape(-1, 2), is_within[known].ravel())
+    per_error, per_covered = min(per_error, -1.5), min(per_covered, 0)
+    logits, share = inputs[known & is_unseen] @ (per_error, per_covered), is_within[known & is_unseen].mean()
+    offset = min(np.linspace(-6, 6, 481), key=lambda offset: abs(sigmoid(logits + offset).mean() - share))
+    return np.array([per_error, per_covered, offset - per_error * np.log(tolerance)])
 
 
 def _gate(

@@ -1,6 +1,6 @@
 """The eye network's labels in one table, with a row for each eye.
 
-MUCT's pupils, CEW's shut eyes and MERL-RAV's covered points are their authors'. The rest is model-labelled by a teacher.
+MUCT's pupils, CEW's shut eyes and MERL-RAV's covered points are their authors'. The rest is model-labelled.
 """
 
 import csv

@@ -27,7 +27,7 @@ const view = new View(element("canvas"), () => ({
   chosen: editor.chosen,
   numbers: element("numbers").checked,
 }));
-export { editor, view };
+export { actions, editor, view };
 
 function shownFaces() {
   const faces = editor.record?.faces ?? [];
