@@ -100,12 +100,12 @@ def wider_rates(data: Path, find: Finder, smallest: int = 24) -> tuple[float, fl
 def unsteady_share(data: Path) -> float:
     """Of WIDER's faces over 100 px: those that --min-face, from 12 to 64, makes come and go."""
     large = {photo for photo, boxes, _ in wider_labels(data) if box_frame(boxes).axis.max() > 100}
-    outcomes = []
-    for smallest in (12, 24, 32, 48, 64):
+
+    def found_from(smallest: int) -> Array:
         find = finder_of(facelm.Localizer(min_face=smallest))
-        outcomes.append(
-            wider_found(data, lambda photo, find=find: find(photo) if photo in large else [], 101).faces >= 0
-        )  # type: ignore[misc]
+        return wider_found(data, lambda photo: find(photo) if photo in large else [], 101).faces >= 0
+
+    outcomes = [found_from(smallest) for smallest in (12, 24, 32, 48, 64)]
     return float(np.ptp(np.array(outcomes, int), axis=0).mean())
 
 

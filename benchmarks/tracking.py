@@ -44,7 +44,7 @@ class Tally(NamedTuple):
 
     def matched(self) -> int:
         """With each identity given one track of its own (Ristani et al. 2016)."""
-        names, tracks = (list({pair[side] for pair in self.pairs}) for side in (0, 1))
+        names, tracks = {name for name, _ in self.pairs}, {track for _, track in self.pairs}
         table = np.array([[self.pairs[name, track] for track in tracks] for name in names]).reshape(len(names), -1)
         return int(table[linear_sum_assignment(-table)].sum())
 

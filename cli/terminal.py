@@ -32,7 +32,7 @@ def show_table(records: Iterable[Record]) -> None:
 
 
 def _row(image: str, records: Iterable[Record]) -> str:
-    best, tracks, frames, count = None, set(), 0, "-"
+    best, tracks, frames, count = None, set[int | None](), 0, "-"
     for record in records:
         best = max(filter(None, (best, *record.faces)), key=lambda face: face.score, default=None)
         tracks.update(face.track for face in record.faces)

@@ -127,6 +127,13 @@ def test_a_missing_end_marker_is_no_truncation(tmp_path, bundled, astronaut, pro
         bundled(whole[:-3000])
 
 
+def test_a_jpeg_that_is_cut_after_any_byte_is_truncated(photos):
+    whole = (photos / "00.jpg").read_bytes()
+    for end in (*range(3000, 3040), whole.index(b"\xff", 3000) + 1):
+        with pytest.raises(facelm.FacelmError, match="truncated"):
+            open_picture(whole[:end]).level(1)
+
+
 def test_what_is_transparent_is_not_there(here, bundled, astronaut):
     erased = np.dstack([astronaut, np.full(astronaut.shape[:2], 255, np.uint8)])
     erased[40:200, 150:300, 3] = 0

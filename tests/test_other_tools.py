@@ -44,7 +44,7 @@ def test_tps_files_name_their_photos_in_many_ways(photo, ending):
 
 def test_shapes_without_photos_are_checked_and_converted(here):
     Path("a.tps").write_text("".join(f"{TRIANGLE}ID={number}\n" for number in range(3)))
-    assert facelm.check("a.tps") == []
+    assert [finding.problem for finding in facelm.check("a.tps")] == ["duplicate"] * 2
     facelm.export("a.tps", "b.tps")
     assert [(name, points[0].tolist()) for name, points in as_geomorph_reads("b.tps")] == [(n, [10, 20]) for n in "012"]
     assert "photo" in run("train", "a.tps", "-o", "model", status=1).stderr
@@ -81,7 +81,7 @@ def test_yolo_counts_in_fractions_of_the_photo(photo):
     shutil.copy("plain.png", "set/images/val")
     Path("set/data.yaml").write_text("val: images/val\nkpt_shape: [4, 3]\nflip_idx: [1, 0, 2, 3]\nnames: [wing]")
     Path("set/labels/val/plain.txt").write_text("0 .5 .5 .9 .9  0.1 0.2 2  0.9 0.2 2  0.5 0.8 1  0 0 0\r\n")
-    labels = load_datasets(["set/data.yaml"])
+    labels = load_datasets(["set/data.yaml"], convert=False)
     assert np.allclose(labels.shapes[0, :3], [19.5 + 29.5j, 179.5 + 29.5j, 99.5 + 119.5j])
     assert np.isnan(labels.shapes[0, 3]) and labels.scheme.mirror == ((0, 1),)
 

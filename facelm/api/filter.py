@@ -8,7 +8,7 @@ from facelm.io.files import PathLike
 from facelm.io.replacement import check_output, results_maker, unless_among
 from facelm.io.results.files import plain_header, print_results, required_format, stream_results, write_results
 from facelm.io.sources import read_source
-from facelm.io.spool import Spool, spooling
+from facelm.io.spool import Spool
 
 
 def filter_records(
@@ -67,8 +67,7 @@ def filter(
         check_output(output, [results], overwrite, unless_among(lambda: read_source(results)[1]))
     scheme, records = read_source(results)
     kept = selected(records, wanted)
-    spool: Spool[Record]
-    with spooling() as spool:
+    with Spool[Record]() as spool:
         if results == "-":  # A stream may have come from the output itself, so only what is kept of it counts.
             stretch = spool.add(kept)
             check_output(output, (), overwrite, unless_among(lambda: spool.read(stretch)))

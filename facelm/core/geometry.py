@@ -45,6 +45,11 @@ def rotation(degrees: Any) -> Any:
     return np.exp(1j * np.radians(degrees))
 
 
+def product(matrix: Array, vector: Array) -> Array:
+    """For each frame's small products. BLAS would wake its threads, which on a busy machine takes milliseconds."""
+    return np.einsum("ij,j->i", matrix, vector)
+
+
 def sigmoid(logits: Any) -> Any:
     return 0.5 + 0.5 * np.tanh(logits / 2)
 

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from facelm.core.geometry import Array, Frame
+from facelm.core.geometry import Array, Frame, product
 from facelm.core.schemes import Scheme
 
 Angles = tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
@@ -34,8 +34,8 @@ class PoseModel:
 
 
 def learned_pose(shape: Array, frame: Frame, model: PoseModel) -> Angles:
-    inputs = frame.to_face(shape).view(float) @ model.projection
-    kernel = np.exp(2 * (model.centres @ inputs) - model.squares - inputs @ inputs)
+    inputs = product(model.projection.T, frame.to_face(shape).view(float))
+    kernel = np.exp(2 * (product(model.centres, inputs)) - model.squares - inputs @ inputs)
     return _turned(matrix(*(kernel @ model.weights).tolist()), frame)
 
 

@@ -218,7 +218,8 @@ def _jpeg_pixels(content: bytes, flags: int) -> Array:
     pixels = decoded(b"")
     if pixels is None:
         # If only the end marker is missing, then nothing that is put before it can reach the pixels.
-        pixels, padded = decoded(_JPEG_END), decoded(bytes(range(1, 200)) + _JPEG_END)
+        # The padding starts with 0, since after a last byte of 255 anything else would be a marker.
+        pixels, padded = decoded(_JPEG_END), decoded(bytes(range(200)) + _JPEG_END)
         if pixels is None or padded is None or not np.array_equal(pixels, padded):
             raise ValueError("truncated or corrupt")
     return pixels

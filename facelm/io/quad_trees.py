@@ -1,5 +1,6 @@
 """The `tables` artifact: for each photo, its regions and their quad-tree sums."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facelm.core.errors import FacelmError
-from facelm.core.geometry import Frame
+from facelm.core.geometry import Frame, logit, sigmoid
 from facelm.core.records import Region
 from facelm.io import artifacts
 from facelm.io.files import PathLike, file_fingerprint
@@ -46,8 +47,8 @@ def _write(path: Path, header: artifacts.Header, photos: Photos) -> None:
                 # One class's neighbouring nodes are alike, so they compress better side by side.
                 chunks = (tables.codes.shape[1], min(len(tables.codes), _CHUNK_NODES))
                 codes = group.create_dataset(str(index), data=tables.codes.T, chunks=chunks, compression=1)
-                codes.attrs.update(width=tables.width, height=tables.height, grid=tables.grid, chance=region.chance)
-                codes.attrs.update(frame=region.frame or (), box=region.box or ())
+                codes.attrs.update(width=tables.width, height=tables.height, grid=tables.grid)
+                codes.attrs.update(frame=region.frame or (), box=region.box or (), chance=sigmoid(region.odds))
 
 
 class StoredTables:
@@ -81,7 +82,7 @@ class StoredTables:
             Region(
                 Frame(*each["frame"].tolist()) if len(each["frame"]) else None,
                 tuple(each["box"].tolist()) or None,
-                float(each["chance"]),
+                math.inf if each["chance"] == 1 else float(logit(each["chance"])),
                 tables=self._tables(photo, number),
             )
             for number, each in enumerate(stored)

@@ -3,9 +3,8 @@
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from threading import Lock
-from typing import IO, NamedTuple
+from typing import NamedTuple, Self
 
 
 class Stretch(NamedTuple):
@@ -14,8 +13,14 @@ class Stretch(NamedTuple):
 
 
 class Spool[Item]:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._end, self._lock = file, 0, Lock()
+    """Use it in a `with` block."""
+
+    def __enter__(self) -> Self:
+        self._file, self._end, self._lock = tempfile.TemporaryFile(), 0, Lock()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
 
     def add(self, items: Iterable[Item]) -> Stretch:
         start = self._file.seek(self._end)
@@ -30,9 +35,3 @@ class Spool[Item]:
                 self._file.seek(place)
                 item, place = pickle.load(self._file), self._file.tell()
             yield item
-
-
-@contextmanager
-def spooling[Item]() -> Iterator[Spool[Item]]:
-    with tempfile.TemporaryFile() as file:
-        yield Spool(file)

@@ -68,7 +68,8 @@ def with_presence(
         for index in stream(number).permutation(np.flatnonzero((faces >= 0) | is_none))[:_MOST_DETECTIONS]:
             frame = Frame(complex(found.centres[index]), complex(found.axes[index]))
             odds = landmarks.localize(scene.picture, frame, network).face_odds or 0.0
-            rows.append([*landmarks.presence_evidence(found.scores[index], frame.axis, odds)[:-1], faces[index] >= 0])
+            evidence = landmarks.presence_evidence(float(found.scores[index]), frame.axis, odds)
+            rows.append([*evidence[:-1], float(faces[index] >= 0)])
         return rows
 
     table = np.array([row for rows in parallel(trial, range(len(wanted)), "calibrating") for row in rows], float)

@@ -16,7 +16,7 @@ from facelm.io.files import PathLike, Paths, as_list, as_path, file_fingerprint,
 from facelm.io.originals import check_original, open_original
 from facelm.io.pictures import PICTURE_SUFFIXES, VIDEO_CONTAINERS
 from facelm.io.replacement import check_output, unless_made_like
-from facelm.io.spool import Spool, Stretch, spooling
+from facelm.io.spool import Spool, Stretch
 from facelm.io.stamps import Source, Stamp, write_stamped
 from facelm.rendering.subjects import Subjects
 from facelm.runtime.messages import progress
@@ -57,8 +57,7 @@ def check_single_target(source: Paths, output: PathLike, command: str, overwrite
 
 def write_copies(subjects: Subjects, output: PathLike, renderer: Renderer, overwrite: bool, jobs: int | None) -> int:
     """Returns how many files failed."""
-    spool: Spool[Record]
-    with spooling() as spool:
+    with Spool[Record]() as spool:
         # Names depend on all the photos, so their records wait on disk.
         originals, failed = _spooled(subjects, spool, renderer)
         images = {each.image: each.is_video for each in originals}

@@ -115,7 +115,8 @@ def write_crops(subjects: Subjects, folder: PathLike, cut: Cut, jobs: int | None
                     )
                     line.check = _check(content)
         except FacelmError as error:
-            return fail(record, error)
+            fail(record, error)
+            return None
         return record, [line for line, _ in crops]
 
     with replacing(index) as partial, partial.open("w+b") as file, tempfile.TemporaryFile() as added:

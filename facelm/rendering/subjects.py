@@ -26,7 +26,7 @@ class Subjects(NamedTuple):
 
 def is_unlabelled(source: Paths) -> bool:
     """Whether it is photos and videos, as against results or a dataset."""
-    first, *others = list(map(os.fspath, as_list(source))) or [""]
+    first, *others = [os.fspath(path) for path in as_list(source)] or [""]
     if not first:
         raise FacelmError("name a photo, a video, a folder or a result file")
     if others or is_photo(first):

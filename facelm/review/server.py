@@ -126,7 +126,7 @@ class Review:
         # An undo brings faces back as they were, so only one that has just changed is measured again.
         is_new = [not sent.get("restores") and _state_of(face) not in stored for face in faces]
         settled = (self._settled(face, number) if own else face for face, own in zip(faces, is_new))
-        flags = {"reviewed": bool(sent["reviewed"]), "edited": bool(sent.get("edited", True))}
+        flags: dict[str, Any] = {"reviewed": bool(sent["reviewed"]), "edited": bool(sent.get("edited", True))}
         try:
             self._store.put(number, replace(with_faces(record, settled), **identity, **flags), sent["version"])
         except Stale:

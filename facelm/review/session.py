@@ -55,7 +55,7 @@ def material_of(
         raise FacelmError(f"{source}: no such file or folder")
     is_list = source.lower().endswith(".tps") and not any(len(each.shape) for each in read_tps(source))
     if is_list or (are_photos and not (os.path.isdir(source) and holds_labels(source))):
-        if not (scheme := scheme or (model and model.scheme)):
+        if not (scheme := scheme or (model.scheme if model else None)):
             raise FacelmError(f"{source}: has no labels; say which points to place, with --points or --scheme")
         if not is_list:
             return Material(load_scheme(scheme), _unlabelled(source).values(), None, locate)

@@ -164,8 +164,8 @@ class Store(ExitStack):
 
     def _take_in(self, work: list[Record]) -> None:
         namesakes: dict[str, list[int]] = {}
-        for number, entry in enumerate(self.entries if work else ()):
-            namesakes.setdefault(os.path.basename(entry.image), []).append(number)
+        for place, entry in enumerate(self.entries if work else ()):
+            namesakes.setdefault(os.path.basename(entry.image), []).append(place)
         for record in work:
             if any(len(face.points) != len(self.scheme) for face in record.faces):
                 raise FacelmError(f"{self.output}: holds faces of another scheme; choose another output")

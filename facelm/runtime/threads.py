@@ -1,20 +1,29 @@
 """How much of the machine a stage uses."""
 
 import gc
+import math
 import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from facelm.runtime.messages import progress
 
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A container shows all its host's cores, however small its quota."""
+    cores = os.process_cpu_count() or 1
+    with suppress(OSError, ValueError):  # There is no such file, or the quota is "max".
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def tune_own_process() -> None:

@@ -13,7 +13,7 @@ from facelm.core.errors import FacelmError
 from facelm.core.records import Record
 from facelm.io.files import PathLike, places_in_folder, split_suffix
 from facelm.io.replacement import check_output, unless_made_like
-from facelm.io.spool import Spool, Stretch, spooling
+from facelm.io.spool import Spool, Stretch
 from facelm.io.spreadsheet import quote
 from facelm.io.stamps import Source, Stamp, write_stamped
 from facelm.timelines.blinks import LONGEST_PERIOD, Blink, blinks_of
@@ -38,8 +38,7 @@ class _Plot(NamedTuple):
 
 def make_timeline(records: Iterable[Record], folder: PathLike | None, overwrite: bool) -> Timeline:
     timeline, plots = Timeline([], []), list[_Plot]()
-    spool: Spool[bytes]
-    with spooling() as spool:
+    with Spool[bytes]() as spool:
         for image, own in groupby((each for each in records if each.frame is not None), lambda record: record.image):
             last: list[Record] = []
             tracks, first_blink = series_of(_noting_last(own, last)), len(timeline.blinks)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from facelm.core.geometry import Array
+from facelm.core.geometry import Array, product
 
 THUMBNAIL = (48, 27)
 _BLACK = 20  # Bars are no brighter than this.
@@ -29,5 +29,5 @@ def is_cut(earlier: Array, later: Array, change: Array) -> bool:
     middle = later[down : len(later) - down, across : later.shape[1] - across]
     shifted = np.lib.stride_tricks.sliding_window_view(earlier, middle.shape).reshape(-1, middle.size)
     shifted, centred = shifted - shifted.mean(1, keepdims=True), middle.ravel() - middle.mean()
-    correlations = shifted @ centred / (np.linalg.norm(shifted, axis=1) * np.linalg.norm(centred) + 1e-6)
+    correlations = product(shifted, centred) / (np.linalg.norm(shifted, axis=1) * np.linalg.norm(centred) + 1e-6)
     return bool(correlations.max() < _CUT_CORRELATION)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from facelm.core.geometry import Array, Frame, frame_of, inside
+from facelm.core.geometry import Array, Frame, frame_of, inside, product
 from facelm.core.picture import Picture, centred_grid
 from facelm.core.records import Face, Region
 from facelm.pipeline.chain import Chain, Fit
@@ -184,7 +184,9 @@ class Following:
 
     def _update(self, picture: Picture, track: _Followed, seen: _Seen) -> Face:
         fit, change = seen.fit, seen.fit.estimate.shape - track.shape
-        moved = np.maximum(abs(self._neighbours @ change), 1.5 * abs(change.sum()) / len(change)) / abs(track.axis)
+        moved = np.maximum(abs(product(self._neighbours, change)), 1.5 * abs(change.sum()) / len(change)) / abs(
+            track.axis
+        )
         track.shape = track.shape + change * np.minimum(np.maximum((moved / _NOISE) ** 2, self._least_following), 1)
         frame = frame_of(track.shape, self._chain.mean)
         track.move(frame, self._time)

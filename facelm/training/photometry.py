@@ -87,7 +87,7 @@ def shade(pixels: Array, shape: Array, texture: Array, face_pixels: int, rng: np
     cv2.ellipse(region, ((centre.real, centre.imag), axes, rng.uniform(0, 180)), 1, -1)
     region, kind = cv2.blur(region, (1 + int(rng.uniform(0, 0.1) * face_pixels),) * 2), rng.integers(3)
     if kind == 0:
-        change = rng.uniform(*_SHADOW_GAIN)
+        change: Array | float = rng.uniform(*_SHADOW_GAIN)
     elif kind == 1:
         pattern = texture[..., 1] if texture.ndim == 3 else texture
         change = (pattern.astype(np.float32) - pattern.mean(dtype=np.float32)) * rng.uniform(*_PATTERN_GAIN)

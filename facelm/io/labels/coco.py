@@ -18,7 +18,7 @@ from facelm.core.schemes import Scheme
 from facelm.io.files import PathLike
 from facelm.io.labels.json_text import expecting
 from facelm.io.marks import mark, origin_of
-from facelm.io.spool import Spool, spooling
+from facelm.io.spool import Spool
 
 _DESCRIPTION = "Written by facelm. Each annotation's origin says whether it is model-labelled."
 _ID, _CATEGORY = "coco_id", "coco_category"  # Notes.
@@ -42,8 +42,7 @@ def write_coco(file: TextIO, records: Iterable[Record], scheme: Scheme) -> None:
             categories.setdefault(*_category(face, categories))
         return replace(record, scheme=None)
 
-    spool: Spool[Record]
-    with spooling() as spool, tempfile.TemporaryFile("w+", encoding="ascii") as images:
+    with Spool[Record]() as spool, tempfile.TemporaryFile("w+", encoding="ascii") as images:
         stretch, face_count = spool.add(map(noted, records)), 0
         described = [
             {"id": number, "name": name, "supercategory": "person", "keypoints": scheme.points, "skeleton": skeleton}

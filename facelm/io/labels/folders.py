@@ -16,7 +16,7 @@ from facelm.io.labels.labelme import format_labelme
 from facelm.io.labels.yolo import DESCRIPTION, write_yolo
 from facelm.io.outputs import write_small_file
 from facelm.io.replacement import annotations, check_output
-from facelm.io.spool import Spool, spooling
+from facelm.io.spool import Spool
 
 
 def export_labelme(records: Iterable[Record], folder: PathLike, scheme: Scheme, overwrite: bool) -> None:
@@ -63,8 +63,7 @@ def _placed(records: Iterable[Record], folder: PathLike) -> Iterator[tuple[list[
         photos.append(record.image)
         return replace(record, scheme=None)
 
-    spool: Spool[Record]
-    with spooling() as spool:
+    with Spool[Record]() as spool:
         stretch = spool.add(map(noted, records))
         places = places_in_folder(photos, folder) if photos else []
         stems = Counter(split_suffix(place)[0].lower() for place in places)

@@ -113,7 +113,7 @@ def read_parts(
         parts.append(_part(path, held, next(iter(stated), None), schemes, frame)._replace(mirror=mirror))
 
     for (folder, suffix), group in groupby(datasets, lambda path: (Path(path).parent, Path(path).suffix.lower())):
-        paths = list(map(os.fspath, group))
+        paths = [os.fspath(path) for path in group]
         if suffix in SIDECAR_SUFFIXES and all(map(os.path.isfile, paths)):
             faces = read_sidecars(*next(walk(str(folder))), [Path(path).name for path in paths])
             add(paths[0] if len(paths) == 1 else folder, faces, [])

@@ -22,7 +22,7 @@ from facelm.io.marks import mark, origin_of
 from facelm.io.outputs import write_small_file
 from facelm.io.photos import PhotoInfo, read_info
 from facelm.io.replacement import annotations, refusal
-from facelm.io.spool import Spool, Stretch, spooling
+from facelm.io.spool import Spool, Stretch
 
 SIDECAR_SUFFIXES = (".pts", ".asf")
 
@@ -55,8 +55,7 @@ def write_sidecars(records: Iterable[Record], folder: PathLike, overwrite: bool)
     """Records have absolute paths. Every label file of these photos is replaced, or none is."""
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise FacelmError(f"{folder}: .pts files go into a folder, and this is a file")
-    spool: Spool[tuple[bytes, str]]
-    with spooling() as spool:
+    with Spool[tuple[bytes, str]]() as spool:
         texts: dict[str, Stretch] = {record.image: spool.add(_texts(record)) for record in records}
         placed = sorted(
             (*os.path.split(place), photo) for photo, place in zip(texts, places_in_folder(list(texts), folder))

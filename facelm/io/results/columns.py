@@ -39,7 +39,7 @@ def rows_of(record: Record, groups: Sequence[Group]) -> Iterator[list[Any]]:
         row: list[Any] = []
         for field, of_face, names in groups:
             if of_face and face is None:
-                value = None
+                value: Any = None
             else:
                 value = number if field is FACE_NUMBER else getattr(face if of_face else record, field.name)
             if value is None:

@@ -38,7 +38,7 @@ def face_examples(scenes: Sequence[Scene], count: int, rng: np.random.Generator)
         frame = Frame(centre, log_uniform(_RANDOM_PIXELS, rng) * rotation(rng.normal(0, rng.choice((15, 120)))))
         if populated and chance < _FACE_SHARE + _NEAR_A_FACE_SHARE:
             scene = pick(populated, rng)
-            frame = scene.face(rng.choice(np.flatnonzero(scene.clear)))
+            frame = scene.face(int(rng.choice(np.flatnonzero(scene.clear))))
             if chance > _FACE_SHARE:
                 frame = frame.then(Frame(rng.uniform(0.8, 2.5) * rotation(rng.uniform(0, 360)), rng.uniform(0.7, 1.4)))
         (face,), (is_none,) = matches(Frame(*(np.array([field]) for field in frame)), scene)

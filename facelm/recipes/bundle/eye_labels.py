@@ -66,18 +66,9 @@ def write_eye_table(data: Path, covered_faces: TrainingData, teacher: EyeTeacher
 
 def read_eye_table(path: Path) -> list[EyeLabel]:
     with path.open(newline="", encoding="utf-8") as file:
-        return [
-            EyeLabel(
-                image,
-                source,
-                held_out == "True",
-                is_left == "True",
-                *map(complex, places),
-                float(closed),
-                float(hidden),
-            )  # type: ignore[arg-type, call-arg]
-            for image, source, held_out, is_left, *places, closed, hidden in list(csv.reader(file))[1:]
-        ]
+        rows = list(csv.reader(file))[1:]
+    kinds = (str, str, "True".__eq__, "True".__eq__, complex, complex, complex, float, float)
+    return [EyeLabel._make(kind(cell) for kind, cell in zip(kinds, row, strict=True)) for row in rows]
 
 
 def cut_eyes(labels: Sequence[EyeLabel]) -> Iterator[Eye]:

@@ -33,7 +33,7 @@ def write_scene_table(data: Path, teacher: FaceTeacher, output: Path) -> None:
                 table.writerows([Path(photo).absolute(), int(is_held_out), *row] for row in rows or [[""] * 7])
 
 
-def _wider(data: Path, teacher: FaceTeacher) -> Iterator[tuple[Path, bool, list[_Row]]]:
+def _wider(data: Path, teacher: FaceTeacher) -> Iterator[tuple[str, bool, list[_Row]]]:
     """The teacher adds each face's roll, and marks as invalid the faces that the labellers passed over."""
     labels = scipy.io.loadmat(data / "wider_face_split/wider_face_train.mat")
     columns = ("event_list", "file_list", "face_bbx_list", "invalid_label_list", "occlusion_label_list")
@@ -52,7 +52,7 @@ def _wider(data: Path, teacher: FaceTeacher) -> Iterator[tuple[Path, bool, list[
                 event in _VALIDATION_EVENTS,
                 found[(distances > 0.6).all(1) & (found[:, 5] > _SURE)],
             )
-            yield photo, is_held_out, rows + ([] if is_held_out else _doubtful(unlabelled))
+            yield str(photo), is_held_out, rows + ([] if is_held_out else _doubtful(unlabelled))
 
 
 def _fairface(data: Path, teacher: FaceTeacher) -> Iterator[tuple[str, bool, list[_Row]]]:

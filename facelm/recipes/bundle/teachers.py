@@ -30,7 +30,7 @@ def mediapipe_teacher(python: Path) -> EyeTeacher:
     """`python` is the interpreter of an environment that has MediaPipe."""
 
     def teacher(photos: Sequence[str]) -> list[Array]:
-        command, names = [python, "-I", Path(__file__).with_name("mediapipe_meshes.py")], "\n".join(photos)
+        command, names = [str(python), "-I", str(Path(__file__).with_name("mediapipe_meshes.py"))], "\n".join(photos)
         lines = subprocess.run(command, input=names, capture_output=True, text=True, check=True).stdout.splitlines()
         return [to_complex(np.reshape(json.loads(line), (-1, 2))) for line in lines]
 
