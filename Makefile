@@ -23,6 +23,9 @@ contents = $(shell find -L $(1) 2>/dev/null | sed 's/[ :\#]/\\&/g')
 code := $(wildcard facelm/*.py facelm/*/*.py facelm/*/*/*.py facelm/data/schemes/*)
 training_files := $(call contents,$(training))
 
+# Tests and benchmarks start hundreds of commands, and each would compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test lint demo install test-windows check-data afw ibug imm model bench clean
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -24,6 +24,7 @@ settings.load_profile("quick")
 
 # The commands that tests start, and their workers, fail where facelm's own code calls something deprecated.
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "strict")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each would compile every library again.
 
 FACELM = shutil.which("facelm", path=os.pathsep.join([str(Path(sys.executable).parent), sysconfig.get_path("scripts")]))
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals, modes, links or file names")

@@ -59,7 +59,7 @@ def test_the_whole_loop(annotated, serve, page, photos):
     server.kill()
     wait_until(lambda: "not answering" in page.text("alert"))
     page.open(serve("faces.jsonl", "-o", "corrected.jsonl").address)
-    assert (page.text("name"), page.text("done")) == ("missed.heic", "2 of 3 reviewed")
+    assert (page.text("name"), page.text("done")) == ("missed.heic", "1 of 3 reviewed")
     assert [label.origin for label in load_datasets(["corrected.jsonl"]).annotations] == [
         "accepted",
         "corrected",

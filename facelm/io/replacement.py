@@ -16,7 +16,7 @@ from facelm.core.records import Record
 from facelm.io import artifacts
 from facelm.io.files import PathLike, as_path, file_fingerprint
 from facelm.io.outputs import Sealed
-from facelm.io.results.files import SEALS, edits_of, required_format, stored_records
+from facelm.io.results.files import BY_REVIEW, SEALS, edits_of, required_format, stored_records
 from facelm.io.stamps import Stamp, whole_stamp
 
 type Loss = Callable[[Path], str | None]  # What replacing a file would lose, if anything.
@@ -95,8 +95,9 @@ def results_maker(command: str, output: PathLike) -> str:
 def unless_untouched(path: Path) -> str | None:
     """For results that are added to."""
     sealed = _seal(path)
+    is_from_a_run = sealed and sealed.is_whole and not sealed.note.startswith(BY_REVIEW)
     with suppress(FacelmError):
-        if (sealed and sealed.is_whole and _holds_results(path)) or next(stored_records(path), None) is None:
+        if (is_from_a_run and _holds_results(path)) or next(stored_records(path), None) is None:
             return None
     return "is not the untouched output of a run, so it may hold someone's corrections"
 
@@ -152,7 +153,7 @@ def unless_among(records: Callable[[], Iterable[Record]]) -> Loss:
 def unless_reviewed(path: Path) -> str | None:
     """A review keeps what a person did in its earlier output, and takes the rest from its input again."""
     sealed = _seal(path)
-    if (sealed and sealed.is_whole and sealed.note[:1] == "r") or edits_of(path).exists():
+    if (sealed and sealed.is_whole and sealed.note.startswith(BY_REVIEW)) or edits_of(path).exists():
         return None
     with suppress(FacelmError):
         if any(record.reviewed or record.edited for record in stored_records(path)):

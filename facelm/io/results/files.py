@@ -21,6 +21,7 @@ from facelm.io.results.ordering import Part, is_in_order, joined, sorted_parts
 from facelm.io.results.schemes import SchemeNotes
 
 RESULT_FORMATS = {".h5": "h5", ".hdf5": "h5", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
+BY_REVIEW = "r"  # How the note in its seal starts.
 SEALS = {"h5": artifacts.SEAL, "jsonl": jsonl.SEAL, "csv": csv_rows.SEAL}
 
 
@@ -60,7 +61,10 @@ def required_format(output: PathLike) -> str:
 def write_results(
     output: PathLike, records: Iterable[Record], header: artifacts.Header, kind: str, *, maker: str = ""
 ) -> None:
-    """With a `maker` the file is sealed, so that the next run may replace it; never if it holds a person's work."""
+    """With a `maker` the file is sealed, so that the next run may replace it.
+
+    If it holds a person's work, only a review seals it, since only a review keeps that work.
+    """
     any_written, by_people = kind == "h5", False
 
     def with_scheme() -> Iterator[Record]:
@@ -79,7 +83,7 @@ def write_results(
         else:
             with partial.open("wb") as file:
                 file.writelines(jsonl.encode_records(with_scheme()))
-        if maker and any_written and not by_people:
+        if maker and any_written and (maker.startswith(BY_REVIEW) or not by_people):
             SEALS[kind].put_on(partial, maker)
 
 

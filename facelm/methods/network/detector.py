@@ -24,6 +24,8 @@ _TILE, _OVERLAP = 768, 96  # Larger levels are taken in pieces, which bounds the
 _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fill them.
 _SAME_PLACE, _SAME_SIZE = 0.36, 2.5
 _CHECKED_AT_ONCE = 32
+_IN_DOUBT = (-3.5, 6.0)  # Of the sum of both networks' logits.
+_PORTRAIT_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def detect(picture: Picture, detector: NetworkDetector, smallest: float, least_o
 
 def least_logit(least_odds: float) -> float:
     """The more doubtful the faces that are wanted, the more proposals are worth a second look."""
-    return min(max(-1.0 + 0.3 * least_odds, -2.5), -0.5)
+    return min(max(-0.6 + 0.3 * least_odds, -2.0), -0.5)
 
 
 def propose(picture: Picture, proposer: Graph, smallest: float, least: float) -> Candidates:
@@ -55,15 +57,32 @@ def propose(picture: Picture, proposer: Graph, smallest: float, least: float) ->
 
 
 def verified(picture: Picture, found: Candidates, verifiers: tuple[Graph, ...]) -> tuple[Candidates, Array]:
-    """The places as the verifier corrects them, and evidence (N, 4): both logits, then `size_and_tilt`."""
-    logits = np.zeros(len(found.scores))
-    for verifier in verifiers if len(logits) else ():
-        crops = (checked_crop(picture, frame) for frame in found.frames())
-        outputs = np.concatenate([verifier(np.stack(some))[0] for some in batched(crops, _CHECKED_AT_ONCE)])
-        logits, right, down, log_growth, cos, sin = outputs.astype(np.float64).T
-        change = np.exp(log_growth.clip(-2, 2) / 2 + 1j * np.arctan2(sin, cos))
-        found = Candidates(found.centres + found.axes * (right + 1j * down) / 4, found.axes * change, found.scores)
-    return found, np.stack([found.scores, logits, *size_and_tilt(found.axes)], axis=-1)
+    """The places as the verifier corrects them, and the evidence (N, 5) for each.
+
+    That is the proposer's logit; the verifier's; the verifier's at the corrected place in the mirror, for those that
+    are in doubt; whether it fills the photo, as in a portrait; and its tilt.
+    """
+    first = second = np.zeros(len(found.scores))
+    for verifier in verifiers if len(first) else ():
+        found, first = _checked(picture, found, verifier)
+        second, total = first.copy(), found.scores + first
+        if len(doubtful := np.flatnonzero((total > _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
+            again, second[doubtful] = _checked(picture.mirrored(), _mirrored(found.select(doubtful)), verifier)
+            found.centres[doubtful], found.axes[doubtful], _ = _mirrored(again)
+    fills = abs(found.axes) > _PORTRAIT_SHARE * max(picture.width, picture.height)
+    return found, np.stack([found.scores, first, second, fills, size_and_tilt(found.axes)[1]], axis=-1)
+
+
+def _checked(picture: Picture, found: Candidates, verifier: Graph) -> tuple[Candidates, Array]:
+    crops = (checked_crop(picture, frame) for frame in found.frames())
+    outputs = np.concatenate([verifier(np.stack(some))[0] for some in batched(crops, _CHECKED_AT_ONCE)])
+    logits, right, down, log_growth, cos, sin = outputs.astype(np.float64).T
+    change = np.exp(log_growth.clip(-2, 2) / 2 + 1j * np.arctan2(sin, cos))
+    return Candidates(found.centres + found.axes * (right + 1j * down) / 4, found.axes * change, found.scores), logits
+
+
+def _mirrored(found: Candidates) -> Candidates:
+    return Candidates(-found.centres.conj(), found.axes.conj(), found.scores)
 
 
 def checked_crop(picture: Picture, frame: Frame) -> Array:

@@ -67,7 +67,17 @@ def write_eye_table(data: Path, covered_faces: TrainingData, teacher: EyeTeacher
 def read_eye_table(path: Path) -> list[EyeLabel]:
     with path.open(newline="", encoding="utf-8") as file:
         rows = list(csv.reader(file))[1:]
-    kinds = (str, str, "True".__eq__, "True".__eq__, complex, complex, complex, float, float)
+    kinds: tuple[Callable[[str], object], ...] = (
+        str,
+        str,
+        "True".__eq__,
+        "True".__eq__,
+        complex,
+        complex,
+        complex,
+        float,
+        float,
+    )
     return [EyeLabel._make(kind(cell) for kind, cell in zip(kinds, row, strict=True)) for row in rows]
 
 
