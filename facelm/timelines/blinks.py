@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from facelm.core.geometry import Array
 from facelm.timelines.series import Series
@@ -15,6 +16,7 @@ _LONGEST_BLINK, _SHORTEST_BLINK = 0.5, 0.03
 _SHUT, _OPEN = 0.5, 0.2
 _LONGEST_DOUBT = 0.1  # Seconds for which shut eyes may be unseen and still count as shut.
 _OPENNESS_SHARES = (0.45, 0.8)  # Of a track's usual openness: surely shut, and surely open.
+_DIP_SECONDS, _PLAINLY_OPEN = (0.12, 0.2), 0.2  # The eyes are open so shortly before and after it, and so far.
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,18 @@ def closure_of(series: Series) -> Array:
     )
 
 
+def dips_of(series: Series) -> Array:
+    """The chance of a blink by openness alone. In a quick one, no frame may show the eyes quite shut."""
+    openness = np.nan_to_num(series.eye_openness)
+    before, after = (max(1, round(seconds / (series.period or 1))) for seconds in _DIP_SECONDS)
+    windows = sliding_window_view(np.pad(openness, (before, after)), before + after + 1)
+    around = np.minimum(windows[:, :before].max(1), windows[:, before + 1 :].max(1))
+    is_open_around = around > _PLAINLY_OPEN
+    return np.interp(series.eye_openness / around.clip(_PLAINLY_OPEN), _OPENNESS_SHARES, (1, 0)) * is_open_around
+
+
 def blinks_of(image: str, track: int, series: Series) -> Iterator[Blink]:
-    chances, period = closure_of(series), series.period
+    chances, period = np.maximum(closure_of(series), dips_of(series)), series.period
     (seen,) = np.nonzero(~np.isnan(chances))
     (narrow,) = np.nonzero(chances[seen] > _OPEN)
     is_apart = (np.diff(narrow) > 1) | (np.diff(series.time[seen[narrow]]) > _LONGEST_DOUBT + period)

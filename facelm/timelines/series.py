@@ -23,8 +23,8 @@ class Series(NamedTuple):
     pitch: Array
     roll: Array
     mouth_openness: Array
-    eye_openness: Array  # Of the eyes that are seen, as is the next.
-    eyes_closed: Array
+    eye_openness: Array  # Of the more open eye.
+    eyes_closed: Array  # Of the eyes that are seen.
 
     @property
     def period(self) -> float:
@@ -74,9 +74,9 @@ def series_of(records: Iterable[Record]) -> dict[int, Series]:
                 face.roll,
                 face.mouth_openness,
             )
-            # By the geometric mean, a wink is no blink.
+            # By the larger openness and the geometric mean of the chances, a wink is no blink.
             eyes = (
-                (sum(openness) / len(openness) if openness else nan),
+                max(openness, default=nan),
                 (closed[0] * closed[-1]) ** 0.5 if closed else nan,
             )
             rows.setdefault(face.track, array("d")).extend(

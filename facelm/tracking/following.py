@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import permutations
 from typing import NamedTuple
 
 import cv2
@@ -19,7 +20,7 @@ _SEARCH_EVERY = 0.2  # Seconds, as are the next three.
 _STILL_SEARCH_EVERY = 1.0  # Where nothing has changed but the people who are being followed.
 _LONGEST_UNCONFIRMED = 0.6  # For a doubtful fit that the finder does not see.
 _TRIED_WHILE_HIDDEN = 0.15
-_FARTHEST_STEP, _SAME_FACE = 0.35, 0.4  # Face sizes.
+_FARTHEST_STEP, _SAME_FACE, _SAME_HEAD = 0.35, 0.4, 0.8  # Face sizes.
 _LEAST_ODDS, _SURE_ODDS, _LEAST_SCORE = -1.5, 3.0, 0.4
 _REFUTED_BELOW = -3.0  # The finder's log odds for a doubtful fit.
 # A point that moves this many face sizes is followed at once. Less is taken for noise, and averaged.
@@ -82,6 +83,7 @@ class Following:
         lost = [track for track in self._tracks if track not in seen and not track.is_hidden]
         if lost or self._is_search_due(pause, seen):
             self._search(picture, seen)
+            self._retire_doubles(seen)
         for track in lost:
             track.is_hidden = track not in seen
         faces = [self._update(picture, track, seen[track]) for track in self._tracks if track in seen]
@@ -181,6 +183,14 @@ class Following:
             if self._change is not None:
                 self._tracks[-1].watch(self._change, self._size)
             seen[self._tracks[-1]] = own
+
+    def _retire_doubles(self, seen: dict[_Followed, _Seen]) -> None:
+        """Hair and brows can pass for a face upside down. Of two on one head, the poorer fit goes."""
+        for (track, own), (_, other) in permutations(list(seen.items()), 2):
+            (centre, axis), (other_centre, other_axis) = own.fit.frame, other.fit.frame
+            is_near = abs(centre - other_centre) < _SAME_HEAD * max(abs(axis), abs(other_axis))
+            if is_near and (axis / other_axis).real < 0 and own.fit.score < other.fit.score and seen.pop(track, None):
+                self._tracks.remove(track)
 
     def _update(self, picture: Picture, track: _Followed, seen: _Seen) -> Face:
         fit, change = seen.fit, seen.fit.estimate.shape - track.shape

@@ -15,6 +15,7 @@ _VELOCITY_MEMORY = 0.15  # Seconds.
 # Correlations of two appearances that show the same person: after a jolt; after one that hid them; and without any.
 _SURELY_ALIKE, _ALIKE, _POSSIBLY_ALIKE = 0.75, 0.6, -0.1
 _JOLT_RATIO, _JOLT_LEVELS = 2.5, 2.0
+_CHANGE_MEMORY = 0.7  # Or the frame after a repeated one would be a jolt.
 
 
 @dataclass(eq=False)
@@ -25,7 +26,7 @@ class Track:
     seen: float  # When it was last fitted.
     appearance: Array | None = None  # Of length 1, from when it was last plainly in view.
     velocity: complex = 0j  # Pixels a second.
-    change: float = 255.0  # How much the picture changed at its place with the last frame; at first, unknown.
+    change: float | None = None  # How much the picture has lately changed at its place from frame to frame.
     jolted: bool = False  # Since it was last seen, that change has leapt, as at a cut within one setting.
     is_hidden: bool = False
 
@@ -49,7 +50,8 @@ class Track:
             cells.append(slice(first, max(first, int((middle + reach) * count / side)) + 1))
         own = change[*cells]
         now = int(own.sum()) / own.size
-        self.jolted, self.change = self.jolted or now > _JOLT_RATIO * self.change + _JOLT_LEVELS, now
+        self.jolted = self.jolted or (self.change is not None and now > _JOLT_RATIO * self.change + _JOLT_LEVELS)
+        self.change = max(now, _CHANGE_MEMORY * (self.change or 0))
 
     def likeness(self, appearance: Array | None) -> float:
         return _SURELY_ALIKE if appearance is None or self.appearance is None else float(self.appearance @ appearance)
