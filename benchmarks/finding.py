@@ -174,7 +174,7 @@ def _hardships(pixels: Array, shape: Array, rng: np.random.Generator) -> Iterato
 
 def detectors(bench: Bench) -> Rows:
     """WIDER's recall at 0.1, 0.2 and 1 false face a photo, and the time for a photo on one core, decoding included."""
-    finders = {("detector alone", 24): outlines_of(None, 0.05), ("detector alone", 12): outlines_of(12, 0.05)}
+    finders = {("detector alone", 24): outlines_of(None, 0.5), ("detector alone", 12): outlines_of(12, 0.5)}
     if bench.yunet:
         finders["YuNet at half size", 24] = yunet_of(bench.yunet, 2)
         finders["YuNet", 24] = finders["YuNet", 12] = yunet_of(bench.yunet, 1)

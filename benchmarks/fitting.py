@@ -107,6 +107,22 @@ def pose(bench: Bench) -> Rows:
         )
 
 
+def errors_with_and_without_bias(bench: Bench, localizer: facelm.Localizer) -> dict[str, tuple[float, float]]:
+    """Each test set's NME; and that with the points moved sideways, as far as LFPW's training labels lie from them."""
+
+    def misses(name: str) -> tuple[Array, Array]:
+        faces, truth = from_boxes(bench, name, localizer)
+        shapes = np.array([shape_of(face) for face in faces])
+        across = shapes[:, [45]] - shapes[:, [36]]
+        return (truth - shapes) / across, abs(across / (truth[:, [45]] - truth[:, [36]]))
+
+    bias, errors = misses("lfpw/trainset")[0].real.mean(), {}
+    for name in TEST_SETS:
+        own, scales = misses(name)
+        errors[name] = 100 * (abs(own) * scales).mean(), 100 * (abs(own - bias) * scales).mean()
+    return errors
+
+
 def mirror_gaps(photos: Sequence[str], localizer: facelm.Localizer) -> tuple[float, float]:
     """Between a photo's best face and that of its mirror image, in face sizes: the mean shift; the usual distance."""
     gaps = []
@@ -116,10 +132,13 @@ def mirror_gaps(photos: Sequence[str], localizer: facelm.Localizer) -> tuple[flo
         if own and mirrored:
             back = (pixels.shape[1] - 1 - shape[localizer.scheme.mirror_order].conj() for shape in mirrored)
             gaps.append(min((shape - own[0] for shape in back), key=lambda gap: abs(gap).mean()) / face_size(own[0]))
+    gaps = [gap for gap in gaps if abs(gap).mean() < 0.3]  # Otherwise it is another face.
     return float(abs(np.mean(gaps))), float(np.median(np.abs(gaps).mean(1)))
 
 
 def mirrors(bench: Bench) -> Rows:
+    for name, errors in errors_with_and_without_bias(bench, facelm.Localizer()).items():
+        yield name, "NME {:.2f}; {:.2f} with the labels' sideways bias added".format(*errors)
     shift, distance = mirror_gaps(bench.afw_photos, facelm.Localizer())
     yield "AFW and its mirror image", f"mean shift {shift:.3%} of face size; a face's points {distance:.2%} apart"
 

@@ -52,7 +52,7 @@ def recode(source, target, *, codec="libx264", pixels="yuv420p", format=None, ch
     with av.open(str(source)) as reader, av.open(target if format else str(target), "w", format=format) as writer:
         stream = writer.add_stream(codec, 25, options)
         frames = [(change or (lambda frame: frame))(frame) for frame in reader.decode(video=0)]
-        stream.width, stream.height, stream.pix_fmt = frames[0].width, frames[0].height, pixels
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = frames[0].width, frames[0].height, pixels
         stream.codec_context.bit_rate = 3_000_000
         if setup:
             setup(writer, stream)

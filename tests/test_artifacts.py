@@ -66,7 +66,7 @@ def test_info(database, weights):
     assert (built["exemplars"], built["scheme"], trained["inputs"]) == (48, "ibug68", built["fingerprint"])
     described = run("info").stdout.decode()
     assert "Non-commercial research" in described and "helen/trainset" in described and "testset" not in described
-    assert sum(artifact["megabytes"] for artifact in facelm.info()) <= 40
+    assert sum(artifact["megabytes"] for artifact in facelm.info()) <= 30
 
 
 @pytest.fixture

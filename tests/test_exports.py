@@ -67,7 +67,9 @@ def test_exports_read_back_as_training_data(tmp_path, odd, kind, output, precisi
     kind=st.sampled_from(["h5", "csv", "jsonl"]),
 )
 def test_result_formats_keep_any_name_and_every_figure(work, face, name, kind):
-    other = replace(face, rhat=1.25, track=3, yaw=None, origin="corrected", notes={"ID": name})
+    other = replace(
+        face, points=(face.points + 99).round(2), rhat=1.25, track=3, yaw=None, origin="corrected", notes={"ID": name}
+    )
     records = [
         facelm.Record(
             name, "ok", 5, 6, (face, other), run="1e5", content="ab", frame=0, time=0.0, orientation=6, reviewed=True

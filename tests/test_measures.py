@@ -140,7 +140,7 @@ def test_crop_writes_an_index_and_does_only_what_is_missing(here, photos):
     one, other = map(json.loads, index.splitlines())
     points = np.array(json.loads(found.splitlines()[0])["faces"][0]["points"])
     assert np.allclose(np.c_[points, np.ones(68)] @ np.transpose(one["transform"]), one["points"], atol=0.01)
-    assert abs(np.array(one["points"][30]) - ARCFACE[2]).max() < 7 and one["crop"] != other["crop"]
+    assert abs(np.array(one["points"][30]) - ARCFACE[2]).max() < 5 and one["crop"] != other["crop"]
     kept, lost = (Path("crops", entry["crop"]) for entry in (one, other))
     assert Image.open(kept).size == (112, 112) and b"secret" not in kept.read_bytes()
     made, _ = kept.stat().st_mtime_ns, lost.unlink()

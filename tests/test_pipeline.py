@@ -56,7 +56,7 @@ def test_a_poor_fit_to_a_box_is_tried_again_turned(astronaut, face, method, roll
     configs = None, facelm.load_config(search={"retries": []})
     fits = (facelm.Localizer(method=method, config=config)(photo, boxes)[0] for config in configs)
     retried, upright = (abs(grid.to_image(shape_of(fit)) - shape_of(face)).mean() for fit in fits)
-    assert retried < 2 < upright
+    assert retried < 1.5 < upright
 
 
 def test_hard_photos(bundled, astronaut, face):

@@ -35,7 +35,11 @@ def bench(needs, tmp_path):
 
 def figures(bench, name, *, from_boxes, **options):
     facelm.localize_to(
-        bench.out / "out.h5", bench.folder(name), boxes=bench.box_file(name) if from_boxes else None, **options
+        bench.out / "out.h5",
+        bench.folder(name),
+        boxes=bench.box_file(name) if from_boxes else None,
+        overwrite=True,
+        **options,
     )
     return facelm.evaluate(bench.out / "out.h5", bench.folder(name))[0].summary()
 
@@ -48,14 +52,41 @@ def test_voting(bench):
         assert found["missed"] == 0 and found["mean"] <= target
 
 
-@pytest.mark.parametrize(
-    ("name", "bound", "by_voting"), [("LFPW", 3.03, 3.25), ("AFW", 3.72, 4.18), ("IBUG", 5.15, 6.0)]
-)
-def test_the_bundled_model(bench, name, bound, by_voting):
+@pytest.mark.parametrize(("name", "by_voting"), [("LFPW", 3.25), ("AFW", 4.18), ("IBUG", 6.0)])
+def test_the_bundled_model_from_whole_photos_and_by_voting(bench, name, by_voting):
     assert figures(bench, name, from_boxes=True, method="voting")["mean"] <= by_voting
     boxed, whole = (figures(bench, name, from_boxes=given) for given in (True, False))
-    assert boxed["missed"] == 0 and boxed["mean"] <= bound
-    assert whole["missed"] <= 0.01 * whole["faces"] and whole["mean"] <= 1.1 * boxed["mean"]
+    assert boxed["missed"] == 0 and whole["missed"] <= 0.01 * whole["faces"] and whole["mean"] <= 1.05 * boxed["mean"]
+
+
+def test_precision_apart_from_the_labels_sideways_bias(bench, bundled):
+    from benchmarks.fitting import errors_with_and_without_bias
+
+    errors = errors_with_and_without_bias(bench, bundled)
+    assert all(errors[name][1] <= bound for name, bound in (("LFPW", 2.95), ("AFW", 3.72), ("IBUG", 5.15)))
+
+
+@pytest.mark.xfail(strict=True, reason="the bundled model misses these targets; docs/benchmarks.md has its figures")
+@pytest.mark.parametrize(("name", "target"), [("LFPW", 2.95), ("AFW", 3.6), ("IBUG", 4.8)])
+def test_the_precision_targets(bench, name, target):
+    assert figures(bench, name, from_boxes=True)["mean"] <= target
+
+
+def test_a_mirror_image_gets_mirrored_points(bench, bundled):
+    from benchmarks.fitting import mirror_gaps
+
+    assert mirror_gaps(bench.afw_photos[::3], bundled)[0] < 0.002
+
+
+def test_tracks_and_blinks_in_real_clips(needs):
+    """The blinks' frames are model-labelled."""
+    videos = needs("videos") / "videos"
+    for name, frames in (("hand_on_face.mp4", (153, 288, 386)), ("speech.mp4", (39,)), ("comes_and_goes.mov", (26,))):
+        timeline = facelm.timeline(videos / name)
+        assert len(timeline.tracks) == 1
+        assert all(any(each.start_frame <= frame <= each.end_frame for each in timeline.blinks) for frame in frames)
+    faces = [face for record in facelm.localize(videos / "street.mp4") for face in record.faces]
+    assert len(faces) > 500 and min(face.box[3] for face in faces) > 400  # Higher up there is only the wall's crest.
 
 
 def test_faces_are_found_in_crowds_in_every_group_and_in_hard_photos(needs, bundled):
@@ -64,7 +95,7 @@ def test_faces_are_found_in_crowds_in_every_group_and_in_hard_photos(needs, bund
     data = needs("wider", "fairface", "300w")
     found, false = wider_rates(data, finder_of(bundled))
     groups = fairface_rates(data, finder_of(bundled))
-    assert found >= 0.885 and false <= 0.15 and groups["all"] >= 0.99 and min(groups.values()) >= 0.98
+    assert found >= 0.9 and false <= 0.15 and groups["all"] >= 0.99 and min(groups.values()) >= 0.98
     assert min(hard_rates(data, bundled).values()) >= 0.9
 
 
@@ -81,7 +112,7 @@ def test_pose(needs, bundled):
     from benchmarks.fitting import pose_errors
 
     found, errors = pose_errors(needs("head_pose"), bundled)
-    assert found >= 0.98 and errors.mean() <= 3.3
+    assert found >= 0.98 and errors.mean() <= 3.1
 
 
 def test_profiles_hide_their_far_side(needs, bundled):

@@ -111,7 +111,7 @@ def test_rewriting_keeps_the_mode(done):
     facelm.export("out.jsonl", "labels")
     for name in (private := ("out.jsonl", "out.json", "labels/00.pts")):
         os.chmod(name, 0o600)
-    facelm.localize_to("out.jsonl", "own/00.jpg")
+    facelm.localize_to("out.jsonl", "own/00.jpg", overwrite=True)
     facelm.export("out.jsonl", "out.json", overwrite=True)
     facelm.export("out.jsonl", "labels", overwrite=True)
     assert [os.stat(name).st_mode & 0o777 for name in private] == [0o600] * 3

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import cv2
@@ -31,10 +32,9 @@ def test_a_moving_face_is_followed_without_lag(stage, face):
 def test_a_still_face_is_steadier_than_its_single_frames(stage, bundled):
     rng = np.random.default_rng(0)
     frames = [(stage(100 + 40j) + rng.normal(0, 4, (240, 480, 3))).clip(0, 255).astype(np.uint8) for _ in range(20)]
-    smoothed, single = (
-        [shape_of(found[0]) for found in tracks_of(frames)],
-        [shape_of(bundled(frame)[0]) for frame in frames],
-    )
+    steadied = np.r_[:36, 48:68]  # The eyes never are.
+    smoothed = [shape_of(found[0])[steadied] for found in tracks_of(frames)]
+    single = [shape_of(bundled(frame)[0])[steadied] for frame in frames]
     assert abs(np.diff(smoothed, axis=0)).mean() < min(
         0.0009 * face_size(smoothed[0]), abs(np.diff(single, axis=0)).mean() / 3
     )
@@ -100,7 +100,9 @@ def test_videos_in_folders_resume_and_the_other_commands(here, stage, photos):
     for name in "ab":
         write_clip(f"clips/{name}.mp4", [stage(20 + 2 * number + 40j) for number in range(45)])
     Path("clips/c.mp4").write_text("#EXTM3U")
-    assert "passed over 3 videos" in run("localize", "clips", photos / "00.jpg").stderr
+    shutil.copy(photos / "00.jpg", "clips")
+    assert "passed over 3 videos" in run("localize", "clips").stderr
+    os.remove("clips/00.jpg")
     run("localize", "clips", "--videos", "-j", 2, "-o", "whole.jsonl", status=1)
     lines = Path("whole.jsonl").read_bytes().splitlines(keepends=True)
     assert len(lines) == 91 and "cannot be read as a video" in json.loads(lines[-1])["error"]

@@ -72,7 +72,7 @@ LAYOUTS = {
     ),
     "network": _group(
         "methods.network.landmarks:LandmarkNetwork", graph=_GRAPH, mean="c16 N", mapping="f8 *,N",
-        mirror_order="i *", confidence_weights="f8 *", presence_weights="f8 6", error_modes="f8 *,*",
+        mirror_order="i *", confidence_weights="f8 *", presence_weights="f8 7", error_modes="f8 *,*",
     ),
     "network_detector": _group(
         "methods.network.detector:NetworkDetector",

@@ -9,7 +9,8 @@ from facelm.core.records import Estimate
 
 # How far a fit usually lies from its box: the shift in face sizes, and the logarithm of its growth.
 _USUAL_SHIFT, _USUAL_GROWTH = 0.4, 0.7
-_PLAINLY_UPRIGHT = 4.0  # Log odds of a face that a network gives only where it has the roll right.
+# A network gives both these log odds of a face, and this confidence, only where it has the roll right.
+_PLAINLY_UPRIGHT, _LEAST_UPRIGHT_CONFIDENCE = 4.0, 0.5
 
 
 def best_attempt(
@@ -45,7 +46,7 @@ def best_attempt(
 
 
 def _is_upright(estimate: Estimate) -> bool:
-    return (estimate.face_odds or 0) > _PLAINLY_UPRIGHT
+    return (estimate.face_odds or 0) > _PLAINLY_UPRIGHT and estimate.confidence.mean() > _LEAST_UPRIGHT_CONFIDENCE
 
 
 def _plausibility(shape: Array, frame: Frame, mean: Array, usual_roll: float) -> float:

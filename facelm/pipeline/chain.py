@@ -40,6 +40,7 @@ _GUESSED_PLACEMENTS = (_AS_IS, Frame(0j, 0.75 + 0j), Frame(-0.1j, 0.55 + 0j))
 _SAME_PLACE, _SAME_SIZE = 0.35, 2.0  # Two fits are one face within this many sizes, and this ratio of sizes.
 _SURE_SCORE = 0.85
 _SIZE_SLACK = 0.7  # Of --min-face, which people think of as a box with the forehead.
+_CHANCE_A_SHARE = 4  # So an outline of an eighth of the photo's side has to be more likely than not.
 _OUTSIDE_CONFIDENCE = 0.25
 _SCORE_AN_ERROR = 2  # So that scores rank results even when every point is within the tolerance.
 
@@ -110,7 +111,7 @@ class Chain:
 
     def fit(self, picture: Picture, region: Region, *, in_video: bool = False) -> Fit | None:
         seen = picture.mirrored() if region.mirrored else picture
-        if (estimate := self._best_approach(seen, region)) is None:
+        if (estimate := self.best_approach(seen, region)) is None:
             return None
         # Most false detections end here, before the costlier steps.
         if self._presence(region, estimate, 1.0) < self.config.detection.min_chance:
@@ -160,10 +161,15 @@ class Chain:
         )
 
     def outlines(self, picture: Picture) -> tuple[Face, ...]:
-        """The mean shape in each region, unfitted, for callers that only need to know where faces are."""
-        regions = [
-            region for region in self.regions(picture) if sigmoid(region.odds) >= self.config.detection.min_chance
-        ]
+        """The mean shape in each region, unfitted, for hiding faces.
+
+        A false one spoils the more of the picture the larger it is, so a large one has to be likelier.
+        """
+        side, least, regions = math.sqrt(picture.width * picture.height), self.config.detection.min_chance, []
+        for region in self.regions(picture):
+            share = abs(self.frames(region)[0].axis) / side
+            if sigmoid(region.odds) >= max(least, min(_CHANCE_A_SHARE * share, 0.5)):
+                regions.append(region)
         faces = (plain_face(self.frames(region)[0].to_image(self.mean)) for region in regions)
         return tuple(replace(face, score=float(sigmoid(region.odds))) for face, region in zip(faces, regions))
 
@@ -191,7 +197,7 @@ class Chain:
             odds = fitter.weigh(odds, region, estimate, fit)
         return float(sigmoid(odds))
 
-    def _best_approach(self, picture: Picture, region: Region) -> Estimate | None:
+    def best_approach(self, picture: Picture, region: Region) -> Estimate | None:
         first, frames = self.fitters[0], self.frames(region)
         if first.searches:
             return self._approach(picture, self.first_start(region))

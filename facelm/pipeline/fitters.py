@@ -73,8 +73,8 @@ class NetworkFitter(Fitter):
     def weigh(self, odds: float, region: Region, estimate: Estimate, fit: float) -> float:
         from facelm.methods.network.landmarks import presence_evidence
 
-        assert region.frame and estimate.face_odds is not None
-        return float(self.content.presence_weights @ presence_evidence(odds, region.frame.axis, estimate.face_odds))
+        assert region.frame
+        return float(self.content.presence_weights @ presence_evidence(odds, region.frame.axis, estimate))
 
     def own_retries(self, region: Region) -> tuple[float, ...]:
         """It reaches farther than voting does. A detector that mistakes the roll does so by right angles."""

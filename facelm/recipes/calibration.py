@@ -7,12 +7,15 @@ import numpy as np
 
 from facelm.core.geometry import Array, Frame, face_size, frame_of
 from facelm.core.picture import Picture
-from facelm.core.records import Estimate
+from facelm.core.records import Estimate, Region
+from facelm.core.schemes import Scheme
+from facelm.core.settings import Config
 from facelm.methods.network import landmarks
 from facelm.methods.network.detector import NetworkDetector, detect
 from facelm.methods.network.face_examples import matches
 from facelm.methods.network.landmarks import LandmarkNetwork
 from facelm.methods.network.scenes import Scene, searches
+from facelm.pipeline.chain import Chain
 from facelm.runtime.threads import parallel
 from facelm.training.augment import Recipe, render_copy
 from facelm.training.calibration import error_modes
@@ -55,9 +58,14 @@ def with_confidence(
 
 
 def with_presence(
-    network: LandmarkNetwork, detector: NetworkDetector, scenes: Sequence[Scene], rng: np.random.Generator
+    network: LandmarkNetwork,
+    detector: NetworkDetector,
+    scheme: Scheme,
+    scenes: Sequence[Scene],
+    rng: np.random.Generator,
 ) -> LandmarkNetwork:
     """How the detector's odds and the network's own together tell a face."""
+    chain = Chain({"network_detector": detector, "network": network}, scheme, Config())
     stream, wanted = streams(rng), [search for search in searches(scenes, rng) if search[1] > 12]
 
     def trial(number: int) -> list[list[float]]:
@@ -67,8 +75,10 @@ def with_presence(
         rows = []
         for index in stream(number).permutation(np.flatnonzero((faces >= 0) | is_none))[:_MOST_DETECTIONS]:
             frame = Frame(complex(found.centres[index]), complex(found.axes[index]))
-            odds = landmarks.localize(scene.picture, frame, network).face_odds or 0.0
-            evidence = landmarks.presence_evidence(float(found.scores[index]), frame.axis, odds)
+            region = Region(frame, None, float(found.scores[index]))
+            estimate = chain.best_approach(scene.picture, region)
+            assert estimate
+            evidence = landmarks.presence_evidence(region.odds, frame.axis, estimate)
             rows.append([*evidence[:-1], float(faces[index] >= 0)])
         return rows
 

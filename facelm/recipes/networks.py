@@ -104,7 +104,7 @@ class NetworkTraining:
         )
         network = with_confidence(network, self.unseen, self.backgrounds, config.polisher.tolerance, self.data.rng())
         if detector:
-            network = with_presence(network, detector, self.scenes_to_calibrate_on, self.data.rng())
+            network = with_presence(network, detector, self.faces.scheme, self.scenes_to_calibrate_on, self.data.rng())
         return self._header("network"), network
 
     def _made_from(self, *tables: str) -> list[Any]:

@@ -16,6 +16,7 @@ Mask = Literal["blur", "blocks", "solid"]
 _MIDDLE, _HALF_WIDTH, _HALF_HEIGHT = -0.15j, 0.65, 0.76
 _SQUARENESS = 2.5  # 2 is an ellipse.
 _INNER_SCHEME_GROWTH = 1.8  # Points without a jaw line span only the middle of a face.
+_SLACK_PIXELS = 4  # A tiny face's place is rough.
 _CELLS = 5  # Across the mask. All that stays of a face is the mean colour of each.
 _FEATHER = 0.04  # Of the mask's size, outside it.
 _OUTLINE = np.exp(2j * np.pi * np.arange(48) / 48)
@@ -35,7 +36,7 @@ def head_frame(face: Face, scheme: Scheme) -> Frame:
     if scheme.mean and (~np.isnan(shape)).sum() >= 3:
         turn = complex(np.exp(1j * np.angle(fit_similarity(mean_shape(scheme), shape).axis[0])))
     x0, y0, x1, y1 = box = bounding_box(shape / turn)
-    size = max(x1 - x0, y1 - y0, 2) * (1 if scheme.contour else _INNER_SCHEME_GROWTH)
+    size = max(x1 - x0, y1 - y0, 2) * (1 if scheme.contour else _INNER_SCHEME_GROWTH) + _SLACK_PIXELS
     return Frame(complex(box_frame(box).centre * turn), float(size) * turn)
 
 

@@ -24,7 +24,7 @@ _FARTHEST_STEP, _SAME_FACE, _SAME_HEAD = 0.35, 0.4, 0.8  # Face sizes.
 _LEAST_ODDS, _SURE_ODDS, _LEAST_SCORE = -1.5, 3.0, 0.4
 _REFUTED_BELOW = -3.0  # The finder's log odds for a doubtful fit.
 # A point that moves this many face sizes is followed at once. Less is taken for noise, and averaged.
-_NOISE, _LEAST_FOLLOWING = 0.0085, 0.1
+_NOISE, _LEAST_FOLLOWING = 0.012, 0.1
 _NEIGHBOURHOOD = 0.07
 _APPEARANCE_SIDE, _APPEARANCE_FACE_PIXELS = 32, 25.6
 _CHANGED_LEVELS, _PERSON_REACH = 14, (1.0, 1.1, 0.9)  # Face sizes that a face hides: sideways, up and down.
@@ -70,7 +70,8 @@ class Following:
         if earlier_size != self._size or is_cut(earlier, self._thumbnail, change):
             self._start_over()
         for track in self._tracks:
-            track.watch(change, self._size)
+            if track.watch(change, self._size) and track.is_hidden:
+                self._searched = -math.inf  # It may be back.
 
     def __call__(self, picture: Picture, time: float) -> tuple[Face, ...]:
         self.watch(picture)

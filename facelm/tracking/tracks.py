@@ -42,16 +42,17 @@ class Track:
             self.velocity += share * ((frame.centre - self.centre) / elapsed - self.velocity)
         self.centre, self.axis, self.seen, self.jolted, self.is_hidden = *frame, time, False, False
 
-    def watch(self, change: Array, size: tuple[int, int]) -> None:
-        """Take in how two thumbnails of frames of this `size` differ."""
+    def watch(self, change: Array, size: tuple[int, int]) -> bool:
+        """Take in how two thumbnails of frames of this `size` differ. Returns whether that is a jolt."""
         reach, cells = 0.5 * abs(self.axis), []
         for middle, side, count in zip((self.centre.imag, self.centre.real), size[::-1], change.shape):
             first = min(max(int((middle - reach) * count / side), 0), count - 1)
             cells.append(slice(first, max(first, int((middle + reach) * count / side)) + 1))
         own = change[*cells]
         now = int(own.sum()) / own.size
-        self.jolted = self.jolted or (self.change is not None and now > _JOLT_RATIO * self.change + _JOLT_LEVELS)
-        self.change = max(now, _CHANGE_MEMORY * (self.change or 0))
+        is_jolt = self.change is not None and now > _JOLT_RATIO * self.change + _JOLT_LEVELS
+        self.jolted, self.change = self.jolted or is_jolt, max(now, _CHANGE_MEMORY * (self.change or 0))
+        return is_jolt
 
     def likeness(self, appearance: Array | None) -> float:
         return _SURELY_ALIKE if appearance is None or self.appearance is None else float(self.appearance @ appearance)

@@ -19,6 +19,7 @@ _WELL_PLACED = (0.13, 0.16, 0.25)
 _MOST_LOOKS = 3
 _NO_FACE_BELOW = -4.0  # Log odds at which another look would not help.
 _ODDS_BOUNDS, _LARGE_FROM = (-5.5, 9.0), 48
+_FAIR_CONFIDENCE = 0.6
 _SIZES = (24, 400)  # Pixels. Size counts as evidence up to the second, in units of the first.
 
 
@@ -34,7 +35,7 @@ class LandmarkNetwork:
 
     @classmethod
     def uncalibrated(cls, graph: Graph, mean: Array, mirror_order: Array) -> LandmarkNetwork:
-        as_detected = np.eye(6)[0]
+        as_detected = np.eye(7)[0]
         return cls(graph, mean, np.zeros((0, len(mean))), mirror_order, np.zeros(0), as_detected, np.zeros((1, 0)))
 
 
@@ -80,10 +81,11 @@ def with_mirrored_look(picture: Picture, frame: Frame, earlier: Estimate, networ
     return _estimate(_Look(*both), network)
 
 
-def presence_evidence(detected_odds: float, axis: complex, face_odds: float) -> list[float]:
-    """What decides whether a detection is a face. A doubt about a large one has a weight of its own."""
-    own = min(max(face_odds, _ODDS_BOUNDS[0]), _ODDS_BOUNDS[1])
-    return [detected_odds, own, min(own, 0) * (abs(axis) > _LARGE_FROM), *size_and_tilt(axis), 1]
+def presence_evidence(detected_odds: float, axis: complex, estimate: Estimate) -> list[float]:
+    """What decides whether a detection is a face. Doubts about a large one have weights of their own."""
+    own, is_large = min(max(estimate.face_odds or 0, _ODDS_BOUNDS[0]), _ODDS_BOUNDS[1]), abs(axis) > _LARGE_FROM
+    poor_fit = min(float(estimate.confidence.mean()) - _FAIR_CONFIDENCE, 0)
+    return [detected_odds, own, min(own, 0) * is_large, poor_fit * is_large, *size_and_tilt(axis), 1]
 
 
 def size_and_tilt(axes: Any) -> tuple[Any, Any]:
