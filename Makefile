@@ -77,7 +77,7 @@ $(addprefix $(VENV)/.,test lint demo bench network): $(VENV)/.%: pyproject.toml 
 	touch $@
 
 .venv-mediapipe/.ready: | $(uv)
-	"$(uv)" venv -q --clear --no-project --python 3.12 $(@D)
+	"$(uv)" venv -q --clear --no-project --python ">=3.11,<3.13" $(@D)
 	"$(uv)" pip install -q --python $(@D) mediapipe==0.10.14
 	touch $@
 

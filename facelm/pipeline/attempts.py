@@ -46,7 +46,8 @@ def best_attempt(
 
 
 def _is_upright(estimate: Estimate) -> bool:
-    return (estimate.face_odds or 0) > _PLAINLY_UPRIGHT and estimate.confidence.mean() > _LEAST_UPRIGHT_CONFIDENCE
+    is_plain = (estimate.face_odds or 0) > _PLAINLY_UPRIGHT
+    return is_plain and float(estimate.confidence.mean()) > _LEAST_UPRIGHT_CONFIDENCE
 
 
 def _plausibility(shape: Array, frame: Frame, mean: Array, usual_roll: float) -> float:

@@ -1,6 +1,5 @@
 """From a trained module to a graph that runs without PyTorch, mostly in 8 bits."""
 
-import ast
 import copy
 import logging
 import tempfile
@@ -46,7 +45,7 @@ def exported(
         )
         assert program
         model = program.model_proto
-        chosen = [node.name for node in model.graph.node if _submodule(node) in in_bytes]
+        chosen = _convolutional_part(model.graph, in_bytes)
         onnx.save(_without_notes(model), plain)
         quantization.quantize_static(
             plain,
@@ -72,10 +71,18 @@ def _without_advice() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _submodule(node: onnx.NodeProto) -> str:
-    """The outermost one that the node came from."""
-    scopes = next((entry.value for entry in node.metadata_props if entry.key.endswith("name_scopes")), "['', '']")
-    return ast.literal_eval(scopes)[1].partition(".")[0]
+def _convolutional_part(graph: onnx.GraphProto, submodules: Sequence[str]) -> list[str]:
+    """The names of those submodules' convolutions, of their rectifiers, and of all that leads to them.
+
+    The rest stays in floats: in 8 bits, a coordinate would move in steps of half a pixel.
+    """
+    own = [node for node in graph.node if node.op_type == "Conv" and node.input[1].partition(".")[0] in submodules]
+    needed = {node.output[0] for node in own}
+    needed |= {node.output[0] for node in graph.node if node.op_type == "Relu" and node.input[0] in needed}
+    for node in reversed(graph.node):
+        if needed & set(node.output):
+            needed |= set(node.input)
+    return [node.name for node in graph.node if needed & set(node.output)]
 
 
 def _without_notes(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -88,7 +95,7 @@ def _without_notes(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _with_fourth_channel(module: nn.Module) -> nn.Module:
-    module = copy.deepcopy(module).eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    module = copy.deepcopy(module).eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     stem = module.get_submodule(_STEM)
     stem.weight = nn.Parameter(nn.functional.pad(stem.get_parameter("weight"), (0, 0, 0, 0, 0, 1)))
     return module
