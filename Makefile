@@ -31,6 +31,9 @@ unexport PYTHONDONTWRITEBYTECODE
 .SECONDARY:
 .NOTPARALLEL:
 
+# The tests already share the cores, and the libraries' threads would spin while they wait for one.
+test: export OMP_NUM_THREADS := 1
+test: export OPENBLAS_NUM_THREADS := 1
 test: $(VENV)/.test
 	"$(bin)/pytest" -q -n auto --dist worksteal
 

@@ -40,8 +40,16 @@ def polisher_for(
 
     header = data.header("polisher", faces, scenery)
     scenery = [*scenery, *made_up_scenery(_MADE_UP, rng, colour=chain.colour)]
+    is_borrowed = "network" in stages and len(stages["network"].mapping) > 0
     polisher = polishing.train_polisher(
-        faces, unseen, earlier, config.polisher, rng, scenery, config.network.reference_datasets
+        faces,
+        unseen,
+        earlier,
+        config.polisher,
+        rng,
+        scenery,
+        config.network.reference_datasets,
+        is_borrowed=is_borrowed,
     )
     method = KINDS[next(iter(fitters))].begins or "voting"
     return replace(header, settings=header.settings | {"follows": method}), polisher

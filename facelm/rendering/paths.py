@@ -30,6 +30,13 @@ class Path:
         x, y, cos, sin = self._places[4 * index : 4 * index + 4]
         return Frame(complex(x, y), complex(cos, sin))
 
+    def _widened(self, index: int, rate: float) -> Frame:
+        """As large as at any time just before or after, since a face that is half out of sight is found too small."""
+        reach = self.numbers[index] + _VELOCITY_SPAN * rate * np.array([-1, 1])
+        first, stop = np.frombuffer(self.numbers).searchsorted(reach)
+        centre, axis = self.sighting(index)
+        return Frame(centre, axis / abs(axis) * abs(np.frombuffer(self._places, complex)[1::2][first:stop]).max())
+
     def reach(self, rate: float) -> tuple[float, float]:
         lead = _LEAD * rate * (self.score >= _SURE_SCORE)
         return self.numbers[0] - lead, self.numbers[-1] + lead
@@ -38,14 +45,14 @@ class Path:
         numbers = np.frombuffer(self.numbers)
         later = int(numbers.searchsorted(number))
         if later < len(numbers) and numbers[later] == number:
-            return [self.sighting(later)]
+            return [self._widened(later, rate)]
         if later == 0:
             near, far = 0, int(numbers.searchsorted(numbers[0] + _VELOCITY_SPAN * rate, "right")) - 1
         elif later == len(numbers):
             near, far = later - 1, int(numbers.searchsorted(numbers[-1] - _VELOCITY_SPAN * rate))
         else:
             near, far = sorted((later - 1, later), key=lambda index: abs(numbers[index] - number))
-        nearest, other, elapsed = self.sighting(near), self.sighting(far), number - numbers[near]
+        nearest, other, elapsed = self._widened(near, rate), self.sighting(far), number - numbers[near]
         velocity = (other.centre - nearest.centre) / (numbers[far] - numbers[near]) if far != near else 0
         moved = Frame(nearest.centre + velocity * elapsed, nearest.axis * (1 + _GROWTH * abs(elapsed) / rate))
         # It may as well have stopped as gone on.

@@ -22,9 +22,9 @@ _SMALLEST_PIXELS, _LARGEST_PIXELS = 12, 64
 _COARSEST_STRIDE = 32
 _TILE, _OVERLAP = 768, 96  # Larger levels are taken in pieces, which bounds the memory.
 _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fill them.
-_SAME_PLACE, _SAME_SIZE = 0.36, 2.5
+_SAME_PLACE, _SAME_SIZE, _SAME_CHECKED_SIZE = 0.36, 2.5, 2.0
 _CHECKED_AT_ONCE = 32
-_IN_DOUBT = (-3.5, 6.0)  # Of the sum of both networks' logits.
+_IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
 _PORTRAIT_SHARE = 0.4
 
 
@@ -39,9 +39,9 @@ class NetworkDetector:
 def detect(picture: Picture, detector: NetworkDetector, smallest: float, least_odds: float) -> Candidates:
     """Faces from about `smallest` pixels, at any roll, best first. Scores are log odds."""
     proposed = propose(picture, detector.proposer, smallest, least_logit(least_odds))
-    found, evidence = verified(picture, proposed, detector.verifiers)
+    found, evidence = verified(picture, proposed, detector.verifiers, least_odds)
     found = found._replace(scores=evidence @ detector.calibration[:-1] + detector.calibration[-1])
-    return _joined([found.select(found.scores > least_odds)])
+    return found.select(found.scores > least_odds).distinct(_SAME_PLACE, _SAME_CHECKED_SIZE)
 
 
 def least_logit(least_odds: float) -> float:
@@ -56,7 +56,9 @@ def propose(picture: Picture, proposer: Graph, smallest: float, least: float) ->
     return found.select(abs(found.axes) > 0.55 * smallest)
 
 
-def verified(picture: Picture, found: Candidates, verifiers: tuple[Graph, ...]) -> tuple[Candidates, Array]:
+def verified(
+    picture: Picture, found: Candidates, verifiers: tuple[Graph, ...], least_odds: float
+) -> tuple[Candidates, Array]:
     """The places as the verifier corrects them, and the evidence (N, 5) for each.
 
     That is the proposer's logit; the verifier's; the verifier's at the corrected place in the mirror, for those that
@@ -66,7 +68,7 @@ def verified(picture: Picture, found: Candidates, verifiers: tuple[Graph, ...]) 
     for verifier in verifiers if len(first) else ():
         found, first = _checked(picture, found, verifier)
         second, total = first.copy(), found.scores + first
-        if len(doubtful := np.flatnonzero((total > _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
+        if len(doubtful := np.flatnonzero((total > min(least_odds, -1.5) + _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
             again, second[doubtful] = _checked(picture.mirrored(), _mirrored(found.select(doubtful)), verifier)
             found.centres[doubtful], found.axes[doubtful], _ = _mirrored(again)
     fills = abs(found.axes) > _PORTRAIT_SHARE * max(picture.width, picture.height)

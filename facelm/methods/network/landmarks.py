@@ -17,7 +17,8 @@ SIDE, FACE_PIXELS = 128, 92
 # A face that lay farther off in its crop is looked at again: the shift in sizes, the log of its growth, the radians.
 _WELL_PLACED = (0.13, 0.16, 0.25)
 _MOST_LOOKS = 3
-_NO_FACE_BELOW = -4.0  # Log odds at which another look would not help.
+_NO_FACE_BELOW = 0.0  # Log odds at which another look would only wander until something resembles a face.
+_BLANK_ODDS = -8.0
 _ODDS_BOUNDS, _LARGE_FROM = (-5.5, 9.0), 48
 _FAIR_CONFIDENCE = 0.6
 _SIZES = (24, 400)  # Pixels. Size counts as evidence up to the second, in units of the first.
@@ -104,7 +105,7 @@ def _look(picture: Picture, frame: Frame, graph: Graph) -> _Look:
     crop, grid = cut(picture, frame)
     (outputs,), (face_odds,) = graph(crop[None])
     if not crop.any():  # It has never seen a crop of one level, which stretching makes black.
-        face_odds = 2 * _NO_FACE_BELOW
+        face_odds = _BLANK_ODDS
     x, y, log_errors, covered = outputs.astype(np.float64).T
     errors = CONFIDENT_WITHIN * np.exp(log_errors.clip(-4, 4))
     return _Look(grid.to_image(x + 1j * y), errors, sigmoid(covered), float(face_odds))
@@ -139,7 +140,7 @@ def fit_mapping(own: Array, labels: Array, mean: Array) -> Array:
         known = own_offsets[~np.isnan(own_offsets[:, 0])]
         if not len(known):
             known = np.ones((1, len(mean)))
-        penalties = 0.02 * (abs(known) ** 2).mean(0) + 0.01 / len(known)
+        penalties = 0.3 * (abs(known) ** 2).mean(0) + 0.003 / len(known)
         weights = np.linalg.solve((known.conj().T @ known).real / len(known) + np.diag(penalties), np.ones(len(mean)))
         rows.append(weights / weights.sum())
     return np.array(rows)

@@ -167,7 +167,7 @@ def calibration(scenes: Sequence[Scene], proposer: Graph, verifier: Graph, rng: 
     def trial(search: tuple[Scene, float]) -> Array:
         scene, smallest = search
         proposed = propose(scene.picture, proposer, smallest, least_logit(-np.inf))
-        found, evidence = verified(scene.picture, proposed, (verifier,))
+        found, evidence = verified(scene.picture, proposed, (verifier,), -np.inf)
         faces, is_none = matches(Frame(found.centres, found.axes), scene)
         return np.c_[evidence, faces >= 0][(faces >= 0) | is_none]
 

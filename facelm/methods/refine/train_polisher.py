@@ -38,9 +38,9 @@ _FINEST_CELL, _COARSEST_CELL = 0.008, 0.055
 _PIXELS_A_CELL, _MOST_FACE_PIXELS = 3.5, 420
 _OTHERS_SHARE, _FORGIVEN_SHIFT = 0.25, 0.7  # For datasets other than the reference.
 _LOST_FROM = 0.12  # A mean error, in face sizes, that no polish would mend.
+_SURE_GAIN = 2.5  # Standard errors. A network is seldom bettered, and a few held-out faces may say so by chance.
 _TEMPLATES = 8
 _CALIBRATED_SHARES = (0.8, 0.95)
-_NETWORK_GATE = np.array([1.0, 0.5])  # A network's odds of a face, as they bear on its points' confidence.
 
 
 class _Trial(NamedTuple):
@@ -56,8 +56,10 @@ def train_polisher(
     rng: np.random.Generator,
     scenery: Sequence[Array],
     references: int | None = None,
+    *,
+    is_borrowed: bool = False,
 ) -> Polisher:
-    """`earlier` has been trained on `faces` and not on those held out. `scenery` holds none of them.
+    """`earlier` has been trained on `faces`, unless it `is_borrowed`, and not on those held out. `scenery` has none.
 
     The first `references` datasets say where a point belongs.
     """
@@ -84,15 +86,14 @@ def train_polisher(
     nothing = np.zeros(0)
     polisher = Polisher(
         layout, stages, mirror_order, templates, error_weights=nothing, point_offsets=nothing,
-        confidence_weights=nothing, gate=_NETWORK_GATE, error_modes=nothing, tolerance=settings.tolerance, lean=0.0,
+        confidence_weights=nothing, gate=nothing, error_modes=nothing, tolerance=settings.tolerance, lean=0.0,
     )  # fmt: skip
     # Other photos are harder than these, but by less than the training copies are.
     mild = replace(recipe, covered=0.1, masked=0.02 * faces.are_faces, shaded=0.1, degraded=0.2, **_AS_FOUND)
     unseen = _trials(held_out, 150 + count // 10, mild, earlier, rng, scenery, None, by_rarity=False)
-    polisher = _calibrated(polisher, taught[: len(unseen)], unseen)
-    return (
-        polisher if follows_network else replace(polisher, gate=_gate(polisher, unseen + checks, earlier, scenery, rng))
-    )
+    more = _trials(faces, 2 * len(unseen), mild, earlier, rng, scenery, None, by_rarity=False) if is_borrowed else []
+    polisher = _calibrated(polisher, more or taught[: len(unseen)], unseen, is_borrowed)
+    return replace(polisher, gate=_gate(polisher, unseen + checks, earlier, scenery, rng))
 
 
 def _trials(
@@ -179,10 +180,18 @@ def _train_stages(
             100 * before,
             100 * after.mean_error(),
         )
-        if after.mean_error() < before:
+        if _is_gain(unseen, after, _SURE_GAIN if taught[0].earlier.face_odds is not None else 0):
             stages.append(stage)
             samples, unseen = advanced, after
     return tuple(stages)
+
+
+def _is_gain(before: Samples, after: Samples, standard_errors: float) -> bool:
+    """Copies of one face err alike, so it is the faces that have to agree."""
+    gains = ((before.errors() - after.errors()) * before.labelled).sum(1)
+    origins = np.unique([copy.face.origin for copy in before.copies], return_inverse=True)[1]
+    means = np.bincount(origins, gains) / np.bincount(origins)
+    return bool(gains.mean() > standard_errors * means.std() / np.sqrt(max(1, len(means) - 1)))
 
 
 def _templates(trials: Sequence[_Trial], layout: Layout, rng: np.random.Generator) -> Array:
@@ -202,7 +211,7 @@ def _templates(trials: Sequence[_Trial], layout: Layout, rng: np.random.Generato
     return np.array(centres)
 
 
-def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_Trial]) -> Polisher:
+def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_Trial], is_borrowed: bool) -> Polisher:
     """A few held-out faces can set the level, but the weights need more. None may be negative, so none cancel."""
     trials = [*unseen, *taught]
     readings = list(
@@ -214,6 +223,11 @@ def _calibrated(polisher: Polisher, taught: Sequence[_Trial], unseen: Sequence[_
         np.array([trial.copy.face.labelled for trial in trials]),
         (np.arange(len(trials)) < len(unseen))[:, None],
     )
+    if is_borrowed:
+        # Every face is new to the earlier stages, so those held out need only tell how much the polish gains.
+        before = _errors(trials, [trial.earlier.shape for trial in trials])
+        gain = errors[known & is_unseen].mean() / before[known & is_unseen].mean()
+        errors, is_unseen = np.where(is_unseen, errors, gain * before), np.ones_like(is_unseen)
     # The logarithm of a tiny error is mostly chance.
     wanted = np.log(errors + np.median(errors[known]) / 2)
     weights = nnls(evidence[known] - evidence[known].mean(0), wanted[known] - wanted[known].mean())[0]
@@ -265,15 +279,18 @@ def _gate(
 
     def astray(number: int) -> tuple[float, bool]:
         own = stream(number)
-        face = pick(unseen, own).copy.face if number % 2 else None
-        pixels = _grey(pick(scenery, own)) if face is None else face.pixels
+        # A network is right to see a face in one that it has fitted badly.
+        face = pick(unseen, own).copy.face if number % 2 and not polisher.follows_network else None
+        pixels = pick(scenery, own) if face is None else face.pixels
         middle, side = complex(*pixels.shape[1::-1]) / 2, min(pixels.shape)
         if face is not None and len(polisher.mirror_order) == 0 and own.random() < 0.5:
             pixels, face = np.ascontiguousarray(pixels[:, ::-1]), None
         frame = Frame(
             middle + complex(*own.normal(0, side / 8, 2)), side * own.uniform(0.25, 0.6) * rotation(own.uniform(0, 360))
         )
-        return likeness(pixels, earlier(Picture.of(pixels), frame), face)
+        grey = _grey(pixels)
+        shown = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB) if polisher.follows_network else grey
+        return likeness(grey, earlier(Picture.of(shown), frame), face)
 
     fits = list(parallel(lambda trial: likeness(trial.copy.face.pixels, trial.earlier, trial.copy.face), unseen[:200]))
     values, is_right = np.array(fits + list(parallel(astray, range(240), "trying scenery"))).T
