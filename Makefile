@@ -1,5 +1,5 @@
 # make test | lint | demo [PHOTOS=folder] | install [EXTRAS=network,dask] | test-windows
-# make check-data | afw | ibug | imm | model | bench  DATA=folder     (docs/benchmarks.md describes the folder)
+# make check-data | afw | ibug | imm | model | bench  DATA=folder     (docs/data.md describes the folder)
 
 DATA ?= data
 OUT ?= out

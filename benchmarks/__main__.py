@@ -33,6 +33,7 @@ _NEEDS = {
     speed.start_up: (),
     video_speed.video: ("videos",),
     video_speed.long_video: ("videos",),
+    video_speed.threads: ("videos",),
     video_speed.steadiness: ("videos",),
     scale.batches: (),
     scale.records: (),

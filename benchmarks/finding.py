@@ -14,7 +14,7 @@ from skimage import data as samples
 
 import facelm
 from benchmarks.measure import Bench, Rows, one_core
-from facelm.core.geometry import Array, Frame, box_frame, face_size, to_xy
+from facelm.core.geometry import Array, Frame, bounding_box, box_frame, face_size, sigmoid, to_xy
 from facelm.core.picture import centred_grid
 from facelm.core.records import shape_of
 from facelm.io.datasets import load_datasets
@@ -40,10 +40,15 @@ def finder_of(localizer: facelm.Localizer) -> Finder:
     return lambda photo: [(*face.box, face.score) for face in localizer(photo)]
 
 
-def outlines_of(min_face: int | None, min_chance: float) -> Finder:
-    """The detector alone."""
-    chain = Chain.of(resolve_model(), facelm.load_config(detection={"min_face": min_face, "min_chance": min_chance}))
-    return lambda photo: [(*face.box, face.score) for face in chain.outlines(open_picture(photo, colour=True))]
+def detector_of(min_face: int | None) -> Finder:
+    """The detector alone, with the doubtful faces that it passes on to the fit."""
+    chain = Chain.of(resolve_model(), facelm.load_config(detection={"min_face": min_face}))
+
+    def find(photo: str) -> list[list[float]]:
+        regions = chain.regions(open_picture(photo, colour=True))
+        return [[*bounding_box(chain.frames(each)[0].to_image(chain.mean)), sigmoid(each.odds)] for each in regions]
+
+    return find
 
 
 def yunet_of(file: str, step: float, least_score: float = 0.3) -> Finder:
@@ -174,7 +179,7 @@ def _hardships(pixels: Array, shape: Array, rng: np.random.Generator) -> Iterato
 
 def detectors(bench: Bench) -> Rows:
     """WIDER's recall at 0.1, 0.2 and 1 false face a photo, and the time for a photo on one core, decoding included."""
-    finders = {("detector alone", 24): outlines_of(None, 0.5), ("detector alone", 12): outlines_of(12, 0.5)}
+    finders = {("detector alone", 24): detector_of(None), ("detector alone", 12): detector_of(12)}
     if bench.yunet:
         finders["YuNet at half size", 24] = yunet_of(bench.yunet, 2)
         finders["YuNet", 24] = finders["YuNet", 12] = yunet_of(bench.yunet, 1)

@@ -1,5 +1,8 @@
-"""Video beside MediaPipe with irises. Each side gets its best of three runs."""
+"""Video beside MediaPipe with irises. The two take turns, and each gets its best of five runs."""
 
+import subprocess
+import sys
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,9 +16,10 @@ from benchmarks.peers import run_mediapipe
 from facelm.core.geometry import Array, face_size, to_complex
 from facelm.core.records import shape_of
 from facelm.io.video.reading import Video, VideoFrame
+from facelm.runtime.threads import available_cores
 
 _ONE_FACE = ("hand_on_face.mp4", "speech.mp4", "comes_and_goes.mov")
-_REPEATS = 3
+_REPEATS, _LEAST_FRAMES = 5, 400
 
 
 def frames_of(clip: Path, count: int | None = None) -> Array:
@@ -39,31 +43,47 @@ def repeated(clip: Path, times: int, output: Path) -> Path:
 
 
 def video(bench: Bench) -> Rows:
-    """Milliseconds a frame, on one core. The command's is from the extra time for a clip thrice as long."""
-    stored = bench.out / "frames.npy"
+    """Milliseconds a frame, on one core. The command's is from the extra time for the clip played over and over."""
     with one_core():
-        for name in (*_ONE_FACE, "street.mp4"):
-            clip = bench.data / "videos" / name
-            count, longer = Video(str(clip)).index.count, repeated(clip, 3, bench.out / f"thrice-{name}")
-            once, thrice = (run(FACELM, "localize", each, repeats=_REPEATS).seconds for each in (clip, longer))
-            own = 1000 * (thrice - once) / (2 * count)
-            if name not in _ONE_FACE:
-                yield f"{name}, the command", f"{own:.2f}"
-                continue
-            peer = 1000 * min(run_mediapipe(video=str(clip), faces=10, refined=True).fitting for _ in range(_REPEATS))
-            yield (
-                f"{name}, the command",
-                f"{own:.2f}; MediaPipe for 10 faces {peer / count:.2f}: {peer / count / own:.2f}×",
-            )
-            np.save(stored, frames := frames_of(clip, 300))
-            own = seconds(partial(_follow, facelm.Tracker(max_faces=1), frames), _REPEATS)
-            peer = min(run_mediapipe(frames=str(stored), refined=True).fitting for _ in range(_REPEATS))
-            each = 1000 / len(frames)
-            yield (
-                f"{name}, decoded, told of one face",
-                f"{each * own:.2f}; MediaPipe {each * peer:.2f}: {peer / own:.2f}×",
-            )
+        for name in _ONE_FACE:
+            yield from _race(bench, bench.data / "videos" / name)
+        command = _Command(bench.data / "videos/street.mp4", bench.out, 2)
+        yield "street.mp4, the command", f"{command.per_frame(*_quickest(command.once, command.longer)):.2f}"
+
+
+class _Command:
+    def __init__(self, clip: Path, folder: Path, times: int) -> None:
+        self._clip, self._longer = clip, repeated(clip, times, folder / f"longer-{clip.name}")
+        self._extra_frames = (times - 1) * Video(str(clip)).index.count
+
+    def once(self) -> float:
+        return run(FACELM, "localize", self._clip).seconds
+
+    def longer(self) -> float:
+        return run(FACELM, "localize", self._longer).seconds
+
+    def per_frame(self, once: float, longer: float) -> float:
+        return 1000 * (longer - once) / self._extra_frames
+
+
+def _race(bench: Bench, clip: Path) -> Rows:
+    count, stored = Video(str(clip)).index.count, bench.out / "frames.npy"
+    command = _Command(clip, bench.out, 2 + _LEAST_FRAMES // count)
+    once, longer, peer = _quickest(
+        command.once, command.longer, lambda: run_mediapipe(video=str(clip), faces=10, refined=True).fitting
+    )
+    own, peer = command.per_frame(once, longer), 1000 * peer / count
+    yield f"{clip.name}, the command", f"{own:.2f}; MediaPipe for 10 faces {peer:.2f}: {peer / own:.2f}×"
+    np.save(stored, frames := frames_of(clip, 300))
+    follow = partial(_follow, facelm.Tracker(max_faces=1), frames)
+    times = _quickest(partial(seconds, follow, 1), lambda: run_mediapipe(frames=str(stored), refined=True).fitting)
+    own, peer = (1000 * each / len(frames) for each in times)
+    yield f"{clip.name}, decoded, told of one face", f"{own:.2f}; MediaPipe {peer:.2f}: {peer / own:.2f}×"
     stored.unlink()
+
+
+def _quickest(*runs: Callable[[], float]) -> list[float]:
+    return np.min([[each() for each in runs] for _ in range(_REPEATS)], axis=0).tolist()
 
 
 def long_video(bench: Bench) -> Rows:
@@ -76,6 +96,23 @@ def long_video(bench: Bench) -> Rows:
         yield f"localize, {length}", f"{costs[0]}; two jobs {costs[0].seconds / costs[1].seconds:.2f}×, {same} output"
         for command in ("timeline", "draw", "blur"):
             yield f"{command}, {length}", str(run(FACELM, command, out / "1.csv", "--overwrite", "-o", out / command))
+
+
+def threads(bench: Bench) -> Rows:
+    """`Tracker` under its caller's thread settings, in milliseconds a frame."""
+    command = [sys.executable, "-m", "benchmarks.confined", str(bench.data / "videos/hand_on_face.mp4")]
+
+    def at_once(count: int, *words: str) -> float:
+        processes = [subprocess.Popen([*command, *words], stdout=subprocess.PIPE) for _ in range(count)]
+        return max(float(process.communicate()[0]) for process in processes)
+
+    cases = {
+        "alone": partial(at_once, 1),
+        "confined to one core once its libraries have started": partial(at_once, 1, "confine"),
+        "a process for each core": partial(at_once, available_cores()),
+        "two processes for each core": partial(at_once, 2 * available_cores()),
+    }
+    yield from zip(cases, (f"{each:.2f}" for each in _quickest(*cases.values())))
 
 
 def steadiness(bench: Bench) -> Rows:

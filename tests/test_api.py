@@ -7,11 +7,15 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from threadpoolctl import threadpool_info
 
 import facelm
+from facelm.io import artifacts
+from facelm.pipeline.model import BUNDLED
 
 
 def test_every_option_is_a_named_keyword(photos):
@@ -118,3 +122,18 @@ def test_a_used_localizer_works_in_a_data_loader(bundled, face, astronaut, start
     torch = pytest.importorskip("torch")
     loader = torch.utils.data.DataLoader(Landmarks(bundled, [astronaut]), num_workers=1, multiprocessing_context=start)
     assert np.array_equal(next(iter(loader))[0], face.points)
+
+
+def test_the_callers_thread_settings_stay_as_they_are(astronaut):
+    def settings():
+        return cv2.getNumThreads(), {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+
+    opencv, pools = settings()
+    assert facelm.Tracker()(astronaut) and facelm.Localizer()(astronaut)
+    assert settings()[0] == opencv and settings()[1].items() >= pools.items()
+
+
+def test_coordinates_are_not_rounded_to_the_networks_8_bits(astronaut):
+    graph = artifacts.load(BUNDLED / "network.h5")[1].graph
+    (points,), _ = graph(cv2.resize(astronaut[50:190, 155:295], (128, 128))[None])
+    assert len(np.unique(points[:, :2])) == 2 * 68

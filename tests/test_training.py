@@ -151,5 +151,8 @@ def test_tiny_networks_learn_and_continue_after_a_kill(tmp_path, astronaut, face
     x0, y0, x1, y1 = *points.min(0), *points.max(0)
     (found,) = facelm.Localizer(model)(astronaut, [(x0 + 6, y0 - 5, x1 + 6, y1 - 5)])
     assert abs(shape_of(found) - to_complex(points)).mean() < 3
+    (outputs,), _ = artifacts.load(model / "network.h5")[1].graph(astronaut[None, 60:188, 160:288].copy())
+    gaps = np.diff(np.unique(outputs[:, :2]))
+    assert not np.allclose(gaps / (step := gaps.min()), np.round(gaps / step), atol=0.01)  # As they would in 8 bits.
     script = "import facelm, sys; facelm.Localizer(sys.argv[1])(sys.argv[2]); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, model, training / "00.jpg"], check=True)

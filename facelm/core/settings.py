@@ -135,15 +135,6 @@ class NetworkSettings:
 
 
 @dataclass(frozen=True)
-class TeacherSettings:
-    """A large network, which labels the faces of the scenes for the landmark network."""
-
-    samples: Annotated[int, Meta(ge=0, le=10_000_000)] = 0  # 0: there is no teacher.
-    batch: Batch = 128
-    rate: Rate = 0.003
-
-
-@dataclass(frozen=True)
 class NetworkDetectorSettings:
     samples: Count = 960_000  # Crops of scenes...
     samples_per_face: Count = 200  # ...or so many for each face and scene, if that is fewer.
@@ -191,7 +182,6 @@ class Config:
     detector: WordVoteSettings = WordVoteSettings()
     polisher: PolisherSettings = PolisherSettings()
     network: NetworkSettings = NetworkSettings()
-    teacher: TeacherSettings = TeacherSettings()
     network_detector: NetworkDetectorSettings = NetworkDetectorSettings()
     verifier: VerifierSettings = VerifierSettings()
     eyes: EyeSettings = EyeSettings()

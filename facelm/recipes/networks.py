@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,7 +16,7 @@ from facelm.io.boxes import SceneBoxes, photo_of_row, read_scene_boxes
 from facelm.io.files import PathLike, Paths
 from facelm.io.photos import open_picture
 from facelm.methods.network.detector import NetworkDetector
-from facelm.methods.network.face_examples import clear_faces, face_examples
+from facelm.methods.network.face_examples import face_examples
 from facelm.methods.network.landmarks import LandmarkNetwork
 from facelm.methods.network.scenes import Scene, SceneSampler, scene_of
 from facelm.recipes.calibration import with_confidence, with_presence
@@ -28,13 +28,12 @@ from facelm.training.scenery import made_up_scenery
 
 log = logging.getLogger(__name__)
 TRUNK = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
-TEACHER_TRUNK = "facebook/dinov2-small"
 _NEEDED = ("torch", "onnx", "onnxscript", "safetensors", "huggingface_hub")
 _SCENE_PIXELS, _ENOUGH_FACE_PIXELS = 1280, 80  # A scene is reduced until it or its smallest face is this large.
 _MADE_UP, _HELD_OUT_EVERY, _EXAMPLES_A_SCENE = 150, 10, 8
 # A box takes in the forehead. By convention, the landmarks' centre and size within it are:
 _BOX_DROP, _BOX_SIZE = 0.13, 0.84
-_SMALLEST_BOX, _TAUGHT_FROM_PIXELS = 9, 36
+_SMALLEST_BOX = 9
 
 
 @dataclass(frozen=True)
@@ -88,37 +87,33 @@ class NetworkTraining:
     def landmarks(
         self, checkpoints: Checkpoints, detector: NetworkDetector | None
     ) -> tuple[artifacts.Header, LandmarkNetwork]:
-        from facelm.methods.network.train_landmarks import LandmarkTraining
+        from facelm.methods.network.train_landmarks import train_landmarks
 
-        config, taught = self.data.config, []
+        config = self.data.config
         examples = face_examples(self.scenes, _EXAMPLES_A_SCENE * len(self.scenes), self.data.rng())
-        training = LandmarkTraining(self.faces, self.unseen, self.backgrounds, examples, self.pretrained, config.seed)
-        tables, header = ["network"], self._header("network")
-        if config.teacher.samples:
-            if not (unlabelled := clear_faces(self.scenes, _TAUGHT_FROM_PIXELS)):
-                raise FacelmError("[teacher] labels the faces of --scenes, and there are none that are large enough")
-            made_from = [*self._made_from("teacher"), config.network.reference_datasets]
-            files = (checkpoints.of(name, *made_from) for name in ("teacher", "labels"))
-            settings = replace(config.network, **asdict(config.teacher))
-            taught = training.teach(unlabelled, _weights(TEACHER_TRUNK, None), settings, *files)
-            source = (
-                f"{len(taught)} of those photos' faces, model-labelled by a teacher that started from {TEACHER_TRUNK}"
-            )
-            tables.append("teacher")
-            header = replace(self._header("network", source), settings=config.recorded(*tables))
-        network = training.network(config.network, checkpoints.of("landmarks", *self._made_from(*tables)), taught)
+        checkpoint = checkpoints.of("landmarks", *self._made_from("network"))
+        network = train_landmarks(
+            self.faces,
+            self.unseen,
+            config.network,
+            config.seed,
+            checkpoint,
+            self.pretrained,
+            self.backgrounds,
+            examples,
+        )
         network = with_confidence(network, self.unseen, self.backgrounds, config.polisher.tolerance, self.data.rng())
         if detector:
             network = with_presence(network, detector, self.faces.scheme, self.scenes_to_calibrate_on, self.data.rng())
-        return header, network
+        return self._header("network"), network
 
     def _made_from(self, *tables: str) -> list[Any]:
         boxes = np.concatenate([np.concatenate(scene.faces) for scene in self.scenes])
         inputs = self.data.header("network", self.faces, self.backgrounds).inputs
         return [inputs, boxes, bool(self.pretrained), self.data.config.recorded(*tables)]
 
-    def _header(self, kind: str, *more_sources: str) -> artifacts.Header:
-        sources = [f"{len(self.scenes)} photos with every face boxed, or with none", *self.sources, *more_sources]
+    def _header(self, kind: str) -> artifacts.Header:
+        sources = [f"{len(self.scenes)} photos with every face boxed, or with none", *self.sources]
         sources += [f"the pretrained trunk {TRUNK} (Apache 2.0, trained on ImageNet)"] if self.pretrained else []
         return self.data.header(kind, self.faces, (), *sources)
 
@@ -152,9 +147,7 @@ def _scene(picture: Picture, boxes: SceneBoxes) -> Scene:
     )
     axes = sizes / grid.axis * rotation(np.nan_to_num(boxes.rolls))
     faces = Frame(grid.to_face(centres) + 1j * _BOX_DROP * axes, _BOX_SIZE * axes)
-    picture = Picture.of(pixels)
-    picture.level(max(pixels.shape))  # Or each process that draws batches would compute the levels for itself.
-    return Scene(picture, faces, boxes.clear & (abs(axes) >= _SMALLEST_BOX), ~np.isnan(boxes.rolls))
+    return Scene(Picture.of(pixels), faces, boxes.clear & (abs(axes) >= _SMALLEST_BOX), ~np.isnan(boxes.rolls))
 
 
 def _split[Item](items: list[Item]) -> tuple[list[Item], list[Item]]:
@@ -163,29 +156,22 @@ def _split[Item](items: list[Item]) -> tuple[list[Item], list[Item]]:
 
 
 def _pretrained(trunk: PathLike | None) -> Mapping[str, Array] | None:
+    from huggingface_hub import hf_hub_download
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
     from facelm.methods.network.trunk import Trunk
 
     if trunk == "none":
         return None
     try:
-        Trunk(weights := _weights(TRUNK, trunk), deep=True)
-    except KeyError, RuntimeError:
-        raise FacelmError(f"{trunk}: not the model.safetensors of {TRUNK}") from None
-    return weights
-
-
-def _weights(name: str, path: PathLike | None) -> Mapping[str, Array]:
-    """From a file or else from Hugging Face."""
-    from huggingface_hub import hf_hub_download
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
-    try:
-        path = path or hf_hub_download(name, "model.safetensors")
+        path = trunk or hf_hub_download(TRUNK, "model.safetensors")
     except Exception as error:  # Each way of being offline has an error of its own.
-        advice = "; give its model.safetensors with --trunk" if name == TRUNK else ""
-        raise FacelmError(f"{name}: cannot be downloaded ({type(error).__name__}){advice}") from None
+        raise FacelmError(
+            f"{TRUNK}: cannot be downloaded ({type(error).__name__}); give its model.safetensors with --trunk"
+        ) from None
     try:
-        return load_file(path)
-    except OSError, SafetensorError:
-        raise FacelmError(f"{path}: not the model.safetensors of {name}") from None
+        Trunk(weights := load_file(path), deep=True)
+    except OSError, SafetensorError, KeyError, RuntimeError:
+        raise FacelmError(f"{path}: not the model.safetensors of {TRUNK}") from None
+    return weights

@@ -25,7 +25,7 @@ _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fi
 _SAME_PLACE, _SAME_SIZE, _SAME_CHECKED_SIZE = 0.36, 2.5, 2.0
 _CHECKED_AT_ONCE = 32
 _IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
-_PORTRAIT_SHARE = 0.4
+_GROUP_PIXELS, _GROUP_REACH = 48, 0.6  # From this size, and so many sizes around, a place can hold other faces.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def verified(
     """The places as the verifier corrects them, and the evidence (N, 5) for each.
 
     That is the proposer's logit; the verifier's; the verifier's at the corrected place in the mirror, for those that
-    are in doubt; whether it fills the photo, as in a portrait; and its tilt.
+    are in doubt; whether it holds a smaller face; and its tilt.
     """
     first = second = np.zeros(len(found.scores))
     for verifier in verifiers if len(first) else ():
@@ -71,8 +71,17 @@ def verified(
         if len(doubtful := np.flatnonzero((total > min(least_odds, -1.5) + _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
             again, second[doubtful] = _checked(picture.mirrored(), _mirrored(found.select(doubtful)), verifier)
             found.centres[doubtful], found.axes[doubtful], _ = _mirrored(again)
-    fills = abs(found.axes) > _PORTRAIT_SHARE * max(picture.width, picture.height)
-    return found, np.stack([found.scores, first, second, fills, size_and_tilt(found.axes)[1]], axis=-1)
+    is_group = _holds_any(found, found.select(found.scores + first + second > _IN_DOUBT[1]))
+    return found, np.stack([found.scores, first, second, is_group, size_and_tilt(found.axes)[1]], axis=-1)
+
+
+def _holds_any(found: Candidates, faces: Candidates) -> Array:
+    """From afar, two heads and a pair of hands can pass for eyes and a mouth."""
+    sizes, face_sizes, holds = abs(found.axes), abs(faces.axes), np.zeros(len(found.axes), bool)
+    for number in np.flatnonzero(sizes > _GROUP_PIXELS):
+        is_within = abs(faces.centres - found.centres[number]) < _GROUP_REACH * sizes[number]
+        holds[number] = (is_within & (_SAME_CHECKED_SIZE * face_sizes < sizes[number])).any()
+    return holds
 
 
 def _checked(picture: Picture, found: Candidates, verifier: Graph) -> tuple[Candidates, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from facelm.core.geometry import Array, Frame, rotation
 from facelm.core.picture import Picture
 from facelm.methods.network.scenes import Scene
-from facelm.training.randomness import log_uniform
+from facelm.training.randomness import log_uniform, pick
 
 _FEWEST_PIXELS, _RANDOM_PIXELS = 11, (16, 200)
 _FACE_SHARE, _NEAR_A_FACE_SHARE = 0.3, 0.35
@@ -32,12 +32,12 @@ def matches(found: Frame, scene: Scene) -> tuple[Array, Array]:
 def face_examples(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[FaceExample]:
     """The scenes' faces, which are often small and blurred, and places where a tracker might come to rest instead."""
     examples, populated = [], [scene for scene in scenes if scene.clear.any()]
-    for scene, with_faces in zip(_drawn(scenes, count, rng), _drawn(populated or scenes, count, rng)):
-        chance = rng.random()
+    for _ in range(count):
+        chance, scene = rng.random(), pick(scenes, rng)
         centre = complex(*rng.uniform(0, (scene.picture.width, scene.picture.height)))
         frame = Frame(centre, log_uniform(_RANDOM_PIXELS, rng) * rotation(rng.normal(0, rng.choice((15, 120)))))
         if populated and chance < _FACE_SHARE + _NEAR_A_FACE_SHARE:
-            scene = with_faces
+            scene = pick(populated, rng)
             frame = scene.face(int(rng.choice(np.flatnonzero(scene.clear))))
             if chance > _FACE_SHARE:
                 frame = frame.then(Frame(rng.uniform(0.8, 2.5) * rotation(rng.uniform(0, 360)), rng.uniform(0.7, 1.4)))
@@ -45,16 +45,3 @@ def face_examples(scenes: Sequence[Scene], count: int, rng: np.random.Generator)
         if (face >= 0 or is_none) and abs(frame.axis) >= _FEWEST_PIXELS:
             examples.append(FaceExample(scene.picture, frame, not is_none))
     return examples
-
-
-def clear_faces(scenes: Sequence[Scene], fewest_pixels: float) -> list[FaceExample]:
-    return [
-        FaceExample(scene.picture, scene.face(number), True)
-        for scene in scenes
-        for number in np.flatnonzero(scene.clear & (abs(scene.faces.axis) >= fewest_pixels)).tolist()
-    ]
-
-
-def _drawn(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
-    breadths = np.array([scene.breadth for scene in scenes])
-    return [scenes[number] for number in rng.choice(len(scenes), count, p=breadths / breadths.sum())]

@@ -1,12 +1,13 @@
 """The landmark network's layers."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
-from facelm.core.geometry import square_grid, to_xy
-from facelm.methods.network.device import quick_precision
+from facelm.core.geometry import Array, square_grid, to_xy
 from facelm.methods.network.landmarks import SIDE
-from facelm.methods.network.trunk import convolution, doubled
+from facelm.methods.network.trunk import Trunk, convolution, doubled, quick_precision
 
 _WIDTH, _STRIDE, _WHOLE_WIDTH = 96, 8, 192
 _DETAIL_WIDTH = 32
@@ -58,9 +59,9 @@ class LandmarkModule(nn.Module):
 
     cells: Tensor
 
-    def __init__(self, points: int, trunk: nn.Module) -> None:
+    def __init__(self, points: int, pretrained: Mapping[str, Array] | None) -> None:
         super().__init__()
-        self.trunk, self.decoder, self.close_look = trunk, _Decoder(), _CloseLook(points)
+        self.trunk, self.decoder, self.close_look = Trunk(pretrained, deep=True), _Decoder(), _CloseLook(points)
         self.maps = nn.Linear(_WIDTH, points)
         self.neighbours = nn.Parameter(torch.zeros(points, points))  # What each point takes from the others' features.
         self.context, self.local = nn.Linear(_WHOLE_WIDTH, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
@@ -74,8 +75,9 @@ class LandmarkModule(nn.Module):
         """Maps (N, L, cells); for each point x, y, log error and the log odds of being covered; those of a face."""
         with quick_precision(self):
             decoded, details, whole = self.decoder(*self.trunk(pixels))
-            # Sampling gives a gradient in the other layout, which slows the layers before it.
-            if details.requires_grad:
+            if (
+                details.requires_grad
+            ):  # Sampling gives a gradient in the other layout, which slows the layers before it.
                 details.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
             decoded, whole = decoded.permute(0, 2, 3, 1).flatten(1, 2), whole.float().mean((2, 3))
             maps = self.maps(decoded).transpose(1, 2).float().contiguous()

@@ -14,7 +14,6 @@ from facelm.methods.network.landmarks import stretched
 from facelm.training import photometry
 from facelm.training.faces import FaceSet, TrainingFace
 from facelm.training.randomness import log_uniform, pick
-from facelm.training.sharing import shared_zeros
 
 SIDE = 128
 _MIDDLE = (SIDE - 1) * (0.5 + 0.5j)
@@ -23,8 +22,7 @@ _BOUNDS = np.cumsum(list(_KINDS.values()))[:-1]
 _SMALL_PIXELS, _FACE_PIXELS, _CLOSE_UP_PIXELS = (8, 20), (9, 72), (70, 300)
 _MOST_ENLARGEMENT, _FEWEST_PHOTO_PIXELS = 2.0, 44
 _GUESSED_ROLL_WEIGHT = 0.1  # A box does not give the roll, but most faces are about upright.
-_MISTAKES = (100, 20_000)  # They are shown again once there are so many, and so many are kept.
-_FULL_SCENE_PIXELS = 900
+_MOST_MISTAKES = 6000
 _MASKED_SHARE, _NEIGHBOUR_SHARE, _EDGE_SHARE = 0.25, 0.4, 0.08
 
 
@@ -38,11 +36,6 @@ class Scene(NamedTuple):
 
     def face(self, number: int) -> Frame:
         return Frame(complex(self.faces.centre[number]), complex(self.faces.axis[number]))
-
-    @property
-    def breadth(self) -> float:
-        """Up to 1. A small photo, such as a portrait's crop, shows less and is drawn less often."""
-        return min(1, max(self.picture.width, self.picture.height) / _FULL_SCENE_PIXELS)
 
 
 class View(NamedTuple):
@@ -74,23 +67,16 @@ class SceneSampler:
     scenes: Sequence[Scene]
 
     def __post_init__(self) -> None:
-        self._numbers = {id(scene.picture): number for number, scene in enumerate(self.scenes)}
-        self._mistakes, self._count = shared_zeros((_MISTAKES[1], 3), complex), shared_zeros((1,), int)
-        breadths = np.array([scene.breadth for scene in self.scenes])
-        self._areas = np.cumsum(breadths**2)
+        self._mistakes: list[View] = []
         # A crop of a crowd shows several of its faces, so a crowd is drawn less often than its numbers suggest.
-        self._totals = np.cumsum(breadths * [scene.clear.sum() ** 0.6 for scene in self.scenes])
+        self._totals = np.cumsum([scene.clear.sum() ** 0.6 for scene in self.scenes])
 
-    def described(self, view: View | None) -> tuple[complex, complex, complex]:
-        """A view in numbers, for `remember`: its scene's, or -1; its centre; and its step."""
-        return (self._numbers[id(view.scene.picture)], view.centre, view.step) if view else (-1, 0, 0)
-
-    def remember(self, view: Array, place: complex) -> None:
-        """Note that a place in a `described` view was taken for a face."""
-        scene, centre, step = view
-        if scene != -1:
-            self._mistakes[self._count[0] % len(self._mistakes)] = scene, centre + step * (place - _MIDDLE), step
-            self._count += 1
+    def remember(self, sample: Sample, place: complex, rng: np.random.Generator) -> None:
+        """Note that a place in a sample was taken for a face."""
+        if view := sample.view:
+            self._mistakes.append(view._replace(centre=view.grid.to_image(place)))
+        if len(self._mistakes) > _MOST_MISTAKES:
+            del self._mistakes[rng.integers(_MOST_MISTAKES // 2)]
 
     def boxed_face(self, rng: np.random.Generator) -> tuple[Scene, int]:
         """A scene and the number of a clear face in it; a labelled face in its own photo, if no scene has one."""
@@ -110,10 +96,10 @@ class SceneSampler:
 
     def sample(self, rng: np.random.Generator) -> Sample:
         kind = list(_KINDS)[_BOUNDS.searchsorted(rng.random())]
-        if kind == "mistake" and self._count[0] > _MISTAKES[0]:
-            number, centre, step = self._mistakes[rng.integers(min(self._count[0], len(self._mistakes)))].tolist()
+        if kind == "mistake" and len(self._mistakes) > _MOST_MISTAKES / 60:
+            scene, centre, step = pick(self._mistakes, rng)
             step *= np.exp(rng.normal(0, 0.12)) * rotation(rng.normal(0, 10))
-            sample = _shoot(_within_photo(View(self.scenes[int(number.real)], centre + step * _anywhere(rng), step)))
+            sample = _shoot(_within_photo(View(scene, centre + step * _anywhere(rng), step)))
         elif kind == "boxed" and self._totals[-1]:
             pixels = _SMALL_PIXELS if rng.random() < 0.4 else _FACE_PIXELS
             sample = _shoot(_around(*self.boxed_face(rng), pixels, 0.1, rng))
@@ -131,7 +117,7 @@ class SceneSampler:
         return sample._replace(pixels=exposed(sample.pixels, rng))
 
     def _somewhere(self, rng: np.random.Generator) -> View:
-        scene = self.scenes[self._areas.searchsorted(rng.random() * self._areas[-1])]
+        scene = max((pick(self.scenes, rng) for _ in range(2)), key=lambda scene: scene.picture.width)
         centre = complex(scene.picture.width * rng.uniform(0.1, 0.9), scene.picture.height * rng.uniform(0.1, 0.9))
         step = log_uniform((0.8, max(1, scene.picture.width / SIDE)), rng)
         return _within_photo(View(scene, centre, step * random_roll(rng, 0.15)))

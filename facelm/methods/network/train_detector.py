@@ -8,12 +8,11 @@ from torch import Tensor, nn
 
 from facelm.core.geometry import Array, Frame, square_grid
 from facelm.core.settings import NetworkDetectorSettings
-from facelm.methods.network.descent import Checkpoint, Task, descend
+from facelm.methods.network.descent import Checkpoint, descend
 from facelm.methods.network.detector import STRIDE, UNIT_PIXELS
-from facelm.methods.network.device import in_pieces, quick_precision
 from facelm.methods.network.export import exported
 from facelm.methods.network.scenes import SIDE, Sample, SceneSampler
-from facelm.methods.network.trunk import LONG_RUN, Residual, Trunk, convolution, doubled
+from facelm.methods.network.trunk import Residual, Trunk, convolution, doubled, quick_precision
 from facelm.runtime.graphs import Graph
 
 _WIDTH, _FINE_WIDTH = 64, 48
@@ -45,9 +44,9 @@ class _Pyramid(nn.Module):
 class DetectorModule(nn.Module):
     """Gives (N, 6, H / 8, W / 8): the log odds of a face; its offset and log size; and its roll's cos and sin."""
 
-    def __init__(self, trunk: Trunk) -> None:
+    def __init__(self, pretrained: Mapping[str, Array] | None) -> None:
         super().__init__()
-        self.trunk, self.pyramid = trunk, _Pyramid()
+        self.trunk, self.pyramid = Trunk(pretrained, deep=False), _Pyramid()
         self.cells = nn.Conv2d(_FINE_WIDTH, 6, 1)
         with torch.no_grad():
             self.cells.weight *= 0.1
@@ -86,8 +85,9 @@ def _flipped(sample: Sample) -> Sample:
     return sample._replace(pixels=np.ascontiguousarray(sample.pixels[:, ::-1]), faces=faces)
 
 
-def _stacked(samples: Sequence[Sample]) -> tuple[Array, Array]:
-    return np.stack([sample.pixels for sample in samples]), np.stack([_targets(sample) for sample in samples])
+def _run(module: DetectorModule, samples: Sequence[Sample]) -> tuple[Tensor, Tensor]:
+    outputs = module(torch.from_numpy(np.stack([sample.pixels for sample in samples])))
+    return outputs.flatten(2).transpose(1, 2), torch.from_numpy(np.stack([_targets(sample) for sample in samples]))
 
 
 def train_proposer(
@@ -99,16 +99,11 @@ def train_proposer(
     pretrained: Mapping[str, Array] | None,
 ) -> Graph:
     torch.manual_seed(seed)
-    count = min(settings.samples, settings.samples_per_face * (len(sampler.faces) + len(sampler.scenes)))
-    module, half = DetectorModule(Trunk(pretrained, deep=False, frozen=count < LONG_RUN)), settings.batch // 2
+    module = DetectorModule(pretrained)
 
-    def draw(rng: np.random.Generator, _: float) -> tuple[Array, ...]:
-        samples = [sampler.sample(rng) for _ in range(settings.batch)]
-        views = np.array([sampler.described(sample.view) for sample in samples], complex)
-        return *_stacked(samples[:half] + [_flipped(sample) for sample in samples[half:]]), views
-
-    def loss(pixels: Tensor, targets: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = module(pixels).flatten(2).mT
+    def loss(rng: np.random.Generator, _: float) -> Tensor:
+        samples, half = [sampler.sample(rng) for _ in range(settings.batch)], settings.batch // 2
+        outputs, targets = _run(module, samples[:half] + [_flipped(sample) for sample in samples[half:]])
         logits, (is_face, is_none, roll_weight) = outputs[..., 0], targets[..., :3].unbind(-1)
         chance, softplus = logits.sigmoid(), nn.functional.softplus
         # A focal loss (Lin et al. 2017): the many easy cells count for little.
@@ -116,23 +111,22 @@ def train_proposer(
         misses = outputs[..., 1:] - targets[..., 3:]
         total = total + 0.3 * (is_face[..., None] * (misses[..., :3] ** 2 + 0.01).sqrt()).sum()
         total = total + 0.5 * (roll_weight * ((misses[..., 3:] ** 2).sum(-1) + 0.01).sqrt()).sum()
-        return total / settings.batch, chance * is_none
+        worst, cells = (chance.detach() * is_none).max(1)
+        for number in np.flatnonzero(worst.numpy() > _MISTAKE_FROM):
+            place = complex(_CELLS[cells[number]])
+            sampler.remember(samples[number], place if number < half else SIDE - 1 - place.conjugate(), rng)
+        return total / settings.batch
 
-    def review(batch: Sequence[Tensor], false_chances: Array) -> None:
-        views = batch[-1].numpy()
-        for number in np.flatnonzero(false_chances.max(1) > _MISTAKE_FROM):
-            place = complex(_CELLS[false_chances[number].argmax()])
-            sampler.remember(views[number], place if number < half else SIDE - 1 - place.conjugate())
-
+    count = min(settings.samples, settings.samples_per_face * (len(sampler.faces) + len(sampler.scenes)))
     checks = [held_out.sample(np.random.default_rng([seed, number])) for number in range(min(_CHECKS, count))]
-    checked_pixels, targets = map(torch.from_numpy, _stacked(checks))
 
     def assess() -> str:
-        outputs = in_pieces(module, checked_pixels).flatten(2).mT
+        batches = (_run(module, checks[at : at + 32]) for at in range(0, len(checks), 32))
+        outputs, targets = map(torch.cat, zip(*batches))
         # The score that only one crop in 20 exceeds where there is no face.
         bar = outputs[..., 0].where(targets[..., 1] > 0, -99).amax(1).quantile(0.95)
         found = (targets[..., 0] * (outputs[..., 0] > bar)).sum() / targets[..., 0].sum()
         return f"{100 * found:.1f}% of held-out faces' cells stand out"
 
-    descend(module, Task(draw, loss, assess, review), max(1, count // settings.batch), settings.rate, seed, checkpoint)
-    return exported(module, checked_pixels.numpy()[:256], _IN_BYTES, any_size=True)
+    descend(module, loss, max(1, count // settings.batch), settings.rate, seed, checkpoint, assess)
+    return exported(module, np.stack([sample.pixels for sample in checks[:256]]), _IN_BYTES, any_size=True)

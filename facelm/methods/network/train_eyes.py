@@ -12,12 +12,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from facelm.core.geometry import Array, Frame, rotation
 from facelm.core.picture import Picture, centred_grid
 from facelm.core.settings import EyeSettings
-from facelm.methods.network.descent import Checkpoint, Task, descend
-from facelm.methods.network.device import in_pieces, quick_precision
+from facelm.methods.network.descent import Checkpoint, descend
 from facelm.methods.network.export import exported
 from facelm.methods.network.eyes import FACE_PIXELS, SIDE, UNIT, EyeNetwork
 from facelm.methods.network.landmarks import stretched
-from facelm.methods.network.trunk import Residual, convolution, normalised
+from facelm.methods.network.trunk import Residual, convolution, normalised, quick_precision
 from facelm.training import photometry
 from facelm.training.fitting import fit_logistic
 from facelm.training.randomness import log_uniform, pick
@@ -103,9 +102,9 @@ def _covered(pixels: Array, other: Array, rng: np.random.Generator) -> tuple[Arr
     return cv2.blendLinear(patch, pixels, opacity, 1 - opacity), is_over
 
 
-def _batch(eyes: Sequence[Eye], numbers: Array, rng: np.random.Generator, *, plain: bool) -> tuple[Array, Array]:
+def _batch(eyes: Sequence[Eye], numbers: Array, rng: np.random.Generator, *, plain: bool) -> tuple[Tensor, Tensor]:
     crops, labels = zip(*(_sample(eyes[number], eyes, rng, plain=plain) for number in numbers))
-    return np.stack(crops), np.array(labels, np.float32)
+    return torch.from_numpy(np.stack(crops)), torch.tensor(labels, dtype=torch.float32)
 
 
 def _running_chances(eyes: Sequence[Eye]) -> Array:
@@ -121,26 +120,21 @@ def train_eyes(
 ) -> EyeNetwork:
     torch.manual_seed(seed)
     module, chances, rng = EyeModule(), _running_chances(eyes), np.random.default_rng(seed)
-    checks, truth = map(torch.from_numpy, _batch(held_out, rng.permutation(len(held_out))[:_CHECKS], rng, plain=True))
+    checks, truth = _batch(held_out, rng.permutation(len(held_out))[:_CHECKS], rng, plain=True)
 
-    def draw(rng: np.random.Generator, _: float) -> tuple[Array, Array]:
-        return _batch(eyes, chances.searchsorted(rng.random(settings.batch)), rng, plain=False)
-
-    def loss(pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(rng: np.random.Generator, _: float) -> Tensor:
+        pixels, labels = _batch(eyes, chances.searchsorted(rng.random(settings.batch)), rng, plain=False)
         outputs, known, labels = module(pixels), (~labels.isnan()).float(), labels.nan_to_num()
         distances = (((outputs - labels)[:, :2] ** 2).sum(1) + 0.003).sqrt()
-        states = cross_entropy(outputs[:, 2:], labels[:, 2:], known[:, 2:])
-        return (known[:, 0] * distances).mean() + 1.5 * states, distances
+        return (known[:, 0] * distances).mean() + 1.5 * cross_entropy(outputs[:, 2:], labels[:, 2:], known[:, 2:])
 
     def assess() -> str:
-        outputs = in_pieces(module, checks)
+        outputs = torch.cat([module(some) for some in checks.split(128)])
         error = 100 * UNIT * (outputs - truth)[:, :2].norm(dim=1).nanmedian()
         shut, seen = ((outputs[truth[:, 2] == label, 2] > 0).float().mean() * 100 for label in (1, 0))
         return f"pupils off by {error:.2f}% of face size; {shut:.1f}% of shut eyes and {seen:.1f}% of open seem shut"
 
-    descend(
-        module, Task(draw, loss, assess), max(1, settings.samples // settings.batch), settings.rate, seed, checkpoint
-    )
+    descend(module, loss, max(1, settings.samples // settings.batch), settings.rate, seed, checkpoint, assess)
     graph = exported(module, checks.numpy()[:512], ("trunk",), any_count=True)
     logits, labels = graph(checks.numpy())[0][:, 2:].T, truth.numpy()[:, 2:].T
     weights = [fit_logistic(own[~np.isnan(true)], true[~np.isnan(true)]) for own, true in zip(logits, labels)]

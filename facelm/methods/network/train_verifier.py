@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from facelm.core.geometry import Array, Frame, rotation
 from facelm.core.settings import VerifierSettings
-from facelm.methods.network.descent import Checkpoint, Task, descend
+from facelm.methods.network.descent import Checkpoint, descend
 from facelm.methods.network.detector import (
     BORDER_LEVEL,
     CHECKED_FACE_PIXELS,
@@ -19,33 +19,31 @@ from facelm.methods.network.detector import (
     propose,
     verified,
 )
-from facelm.methods.network.device import in_pieces, quick_precision
 from facelm.methods.network.export import exported
 from facelm.methods.network.face_examples import FaceExample, face_examples, matches
 from facelm.methods.network.landmarks import stretched
 from facelm.methods.network.scenes import Scene, SceneSampler, exposed, inlaid, oval, portrait, random_roll, searches
-from facelm.methods.network.trunk import LONG_RUN, Residual, Trunk, convolution
+from facelm.methods.network.trunk import Residual, Trunk, convolution, quick_precision
 from facelm.runtime.graphs import Graph
 from facelm.runtime.threads import parallel
 from facelm.training import photometry
 from facelm.training.fitting import fit_logistic
 from facelm.training.randomness import log_uniform, pick, streams
-from facelm.training.sharing import shared_zeros
 
 _WIDTH = 96
 _SMALLEST_FACES = ((10, 16), (16, 48))  # Each scene is searched twice, from sizes in these ranges.
-_LEAST_LOGIT, _MOST_FALSE = -2.8, 32
+_LEAST_LOGIT, _MOST_FALSE = -2.3, 24
 _FACE_SHARE, _LABELLED_SHARE, _CUT_SHARE, _NEIGHBOUR_SHARE = 0.42, 0.2, 0.06, 0.08
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.03, 0.4  # Of a false proposal. The cap keeps a face without a label from dominating.
-_CHECKS = 4096
+_CHECKS = 1024
 
 
 class VerifierModule(nn.Module):
     """Gives (N, 6): the log odds of a face; its offset and log growth; and its turn's cos and sin."""
 
-    def __init__(self, trunk: Trunk) -> None:
+    def __init__(self, pretrained: Mapping[str, Array] | None) -> None:
         super().__init__()
-        self.trunk = trunk
+        self.trunk = Trunk(pretrained, deep=False)
         self.body = nn.Sequential(
             Residual(64), convolution(64, _WIDTH, 3, 2), Residual(_WIDTH), convolution(_WIDTH, 48)
         )
@@ -77,10 +75,9 @@ class _Batches:
         random = face_examples(sampler.scenes, 200 + len(sampler.scenes), rng)
         self._sampler = sampler
         self._false = false_proposals(sampler.scenes, proposer, rng) + [each for each in random if not each.is_face]
-        self.weights = shared_zeros((len(self._false),))
-        self.weights += _MOST_WEIGHT / 2
+        self.weights = np.full(len(self._false), _MOST_WEIGHT / 2)
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor, Array]:
         """Crops, faces first; the faces' five outputs and the weight of their turn; and the others' numbers."""
         crops, targets = map(list, zip(*(self._face(rng) for _ in range(round(_FACE_SHARE * count)))))
         totals = self.weights.cumsum()
@@ -91,7 +88,7 @@ class _Batches:
         for number in np.flatnonzero(rng.random(count) < _CUT_SHARE):
             crops[number] = photometry.cut_off(crops[number], CHECKED_SIDE // 2, rng, level=BORDER_LEVEL)
         pixels = np.stack([stretched(exposed(crop, rng)) for crop in crops])
-        return pixels, np.array(targets, np.float32), numbers
+        return torch.from_numpy(pixels), torch.tensor(targets, dtype=torch.float32), numbers
 
     def _face(self, rng: np.random.Generator) -> tuple[Array, tuple[float, ...]]:
         is_labelled = rng.random() < _LABELLED_SHARE
@@ -136,31 +133,29 @@ def train_verifier(
     pretrained: Mapping[str, Array] | None,
 ) -> Graph:
     torch.manual_seed(seed)
-    count = min(settings.samples, settings.samples_per_face * (len(sampler.faces) + len(sampler.scenes)))
-    module = VerifierModule(Trunk(pretrained, deep=False, frozen=count < LONG_RUN))
-    rng = np.random.default_rng(seed)
-    checks, checked_faces, _ = _Batches(held_out, proposer, rng).draw(min(_CHECKS, max(count, 8)), rng)
+    module, rng = VerifierModule(pretrained), np.random.default_rng(seed)
     mined = cache(lambda: _Batches(sampler, proposer, np.random.default_rng(seed)))  # Unless the run is finished.
 
-    def loss(pixels: Tensor, targets: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(rng: np.random.Generator, _: float) -> Tensor:
+        batches = mined()
+        pixels, targets, numbers = batches.draw(settings.batch, rng)
         faces, others = module(pixels).split([len(targets), len(numbers)])
+        batches.weights[numbers] = others[:, 0].detach().sigmoid().numpy().clip(_LEAST_WEIGHT, _MOST_WEIGHT)
         misses = faces[:, 1:] - targets[:, :5]
         total = nn.functional.softplus(-faces[:, 0]).sum() + nn.functional.softplus(others[:, 0]).sum()
         total = total + 0.3 * (misses[:, :3] ** 2 + 0.01).sqrt().sum()
-        total = total + 0.6 * (targets[:, 5] * ((misses[:, 3:] ** 2).sum(1) + 0.01).sqrt()).sum()
-        return total / settings.batch, others[:, 0].sigmoid()
+        return (total + 0.6 * (targets[:, 5] * ((misses[:, 3:] ** 2).sum(1) + 0.01).sqrt()).sum()) / settings.batch
 
-    def review(batch: Sequence[Tensor], false_chances: Array) -> None:
-        mined().weights[batch[-1].numpy()] = false_chances.clip(_LEAST_WEIGHT, _MOST_WEIGHT)
+    count = min(settings.samples, settings.samples_per_face * (len(sampler.faces) + len(sampler.scenes)))
+    checks, checked_faces, _ = _Batches(held_out, proposer, rng).draw(min(_CHECKS, max(count, 8)), rng)
 
     def assess() -> str:
-        logits = in_pieces(module, torch.from_numpy(checks))[:, 0]
+        logits = torch.cat([module(some)[:, 0] for some in checks.split(64)])
         found = (logits[: len(checked_faces)] > logits[len(checked_faces) :].quantile(0.98)).float().mean()
         return f"{100 * found:.1f}% of held-out faces pass where 2% of false proposals do"
 
-    task = Task(lambda rng, _: mined().draw(settings.batch, rng), loss, assess, review)
-    descend(module, task, max(1, count // settings.batch), settings.rate, seed, checkpoint)
-    return exported(module, checks[:: 1 + len(checks) // 512], ("trunk", "body"), any_count=True)
+    descend(module, loss, max(1, count // settings.batch), settings.rate, seed, checkpoint, assess)
+    return exported(module, checks.numpy()[::2], ("trunk", "body"), any_count=True)
 
 
 def calibration(scenes: Sequence[Scene], proposer: Graph, verifier: Graph, rng: np.random.Generator) -> Array:

@@ -14,12 +14,17 @@ from facelm.core.geometry import Array
 _STRIDE_16 = ((3, 3, 3, 96), *[(0, 3, 2, 96)] * 4, (3, 0, 4, 96))
 _STRIDE_32 = ((3, 3, 6, 128), (3, 3, 4, 128), (0, 3, 4, 128), (0, 3, 3, 128), (0, 3, 4, 128), (0, 3, 4, 128))
 _MEAN_LEVEL, _LEVEL_SPREAD = 114.5, 57.6  # Of ImageNet's photos.
-LONG_RUN = 2_000_000  # Samples.
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def quick_precision(module: nn.Module) -> torch.autocast:
+    """Training runs in 16 bits on processors that have them, where that is faster."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=module.training and HAS_BFLOAT16)
 
 
 class _Convolution(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
-        if not self.training or features.is_cuda or self.groups == 1 or self.stride == (1, 1):
+        if not self.training or self.groups == 1 or self.stride == (1, 1):
             return super().forward(features)
         # A strided depthwise gradient takes several times as long as one at every place.
         everywhere = nn.functional.conv2d(features, self.weight, padding=1, groups=self.groups)
@@ -92,7 +97,7 @@ def _stage(inputs: int, blocks: tuple[tuple[int, int, int, int], ...]) -> nn.Seq
 class Trunk(nn.Module):
     """From RGB (N, H, W, 3) to features at strides 4 (32 channels), 8 (64) and, if `deep`, 16 (96) and 32 (128)."""
 
-    def __init__(self, pretrained: Mapping[str, Array] | None, *, deep: bool, frozen: bool = False) -> None:
+    def __init__(self, pretrained: Mapping[str, Array] | None, *, deep: bool) -> None:
         super().__init__()
         self.stem = convolution(3, 32, 3, 2)
         self.blocks = nn.ModuleList([
@@ -100,11 +105,12 @@ class Trunk(nn.Module):
             nn.Sequential(convolution(32, 96, 3, 2), convolution(96, 64)),
             *([_stage(64, _STRIDE_16), _stage(96, _STRIDE_32)] if deep else []),
         ])  # fmt: skip
+        # The finest layers see only edges and cost the most, so pretrained ones are left as they are.
+        self._frozen = [self.stem, self.blocks[0]] if pretrained else []
         if pretrained:
             renamed = {_own_name(name): torch.from_numpy(values.copy()) for name, values in pretrained.items()}
             self.load_state_dict({name: _middle(renamed[name], own) for name, own in self.state_dict().items()})
-        # The finest layers see only edges and cost the most, so a short run leaves pretrained ones as they are.
-        for layers in (self.stem, self.blocks[0]) if pretrained and frozen else ():
+        for layers in self._frozen:
             layers.requires_grad_(False)
             with_norms: list[Any] = [layer for layer in layers.modules() if hasattr(layer, "bn")]
             for layer in with_norms:

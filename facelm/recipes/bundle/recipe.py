@@ -63,10 +63,7 @@ def build_bundle(data: Path, steps: Steps, config: Config, teachers: Teachers, t
     seen = [*precise, turned.parent, covered, profiles, backgrounds, scenes, *photos]
     detector = stage("detector.h5", seen, ["network_detector", "verifier"], lambda own: networks().detector(own))
     network = stage(
-        "network.h5",
-        [*seen, detector],
-        ["network", "teacher"],
-        lambda own: networks().landmarks(own, artifacts.load(detector)[1]),
+        "network.h5", [*seen, detector], ["network"], lambda own: networks().landmarks(own, artifacts.load(detector)[1])
     )
     networks.cache_clear()
 

@@ -19,7 +19,7 @@ from facelm.runtime.messages import progress
 type FaceTeacher = Callable[[Picture, int], Array]
 type _Row = list[Any]  # x0, y0, x1, y1, invalid, occlusion, roll
 _VALIDATION_EVENTS = ("1--Handshaking", "3--Riot")
-_HELD_OUT_EVERY, _PORTRAITS, _HELD_OUT_PORTRAITS = 10, 14_000, 400
+_HELD_OUT_EVERY, _PORTRAITS = 10, 4000
 _LAST_ANIMAL = "n02655020"  # ImageNet's classes up to this one.
 _SURE, _POSSIBLE = 0.8, 0.5  # Of the teacher's scores.
 
@@ -63,7 +63,7 @@ def _fairface(data: Path, teacher: FaceTeacher) -> Iterator[tuple[str, bool, lis
     usual = np.median([own[:4] for own, _ in found if own is not None], axis=0)
     for number, (photo, (own, others)) in enumerate(zip(photos, found)):
         row = [*usual, 0, 0, ""] if own is None else [*own[:4].round(1), 0, 0, own[4].round(1)]
-        yield photo, number % (_PORTRAITS // _HELD_OUT_PORTRAITS) == 0, [row, *_doubtful(others)]
+        yield photo, number % _HELD_OUT_EVERY == 0, [row, *_doubtful(others)]
 
 
 def _from_the_middle(found: Array, picture: Picture) -> tuple[Array | None, Array]:
