@@ -76,4 +76,6 @@ def test_a_small_crop_is_the_same_whether_or_not_the_whole_photo_was_reduced(see
     whole.level(abs(grid.axis))
     if seed % 2:
         alone, whole, grid = alone.mirrored(), whole.mirrored(), Frame(-grid.centre.conjugate(), grid.axis)
-    assert abs(alone.crop(grid, 20, 14).astype(int) - whole.crop(grid, 20, 14)).max() <= 1
+    for side in (60, 20, 14, 70, 20):  # Some lie within the one before, and some reach beyond it.
+        grid = grid.then(Frame(complex(*rng.uniform(-5, 20, 2)), 1))
+        assert abs(alone.crop(grid, side, 14).astype(int) - whole.crop(grid, side, 14)).max() <= 1

@@ -93,26 +93,28 @@ def fit_similarity(source: Array, target: Array) -> Frame:
 
 
 def face_frame(shapes: Array, mean: Array) -> Frame:
-    """The Procrustes frame of complete shapes (..., L). Fields are (..., 1).
-
-    The scale comes from the spread of the points, because least squares would shrink a profile, which
-    resembles the mean little.
-    """
-    reference = mean - mean.sum() / len(mean)
-    centred = shapes - shapes.sum(-1, keepdims=True) / len(mean)
-    twist = np.vecdot(reference, centred)[..., None] + 1e-12
-    turn = twist / abs(twist)
-    size = np.sqrt(np.vecdot(centred, centred).real / np.vecdot(reference, reference).real)[..., None]
-    upright = shapes * turn.conj()
-    x, y, least, most = upright.real, upright.imag, np.minimum.reduce, np.maximum.reduce
-    middle = (least(x, -1) + most(x, -1) + 1j * (least(y, -1) + most(y, -1))) / 2
-    return Frame(middle[..., None] * turn, np.maximum(size, 1e-3) * turn)
+    """The Procrustes frame of complete shapes (..., L). Fields are (..., 1)."""
+    centre, axis = _procrustes_frame(shapes, mean)
+    return Frame(centre[..., None], axis[..., None])
 
 
 def frame_of(shape: Array, mean: Array) -> Frame:
     """The `face_frame` of one shape, as plain numbers."""
-    centre, axis = face_frame(shape, mean)
-    return Frame(complex(centre[0]), complex(axis[0]))
+    return Frame(*map(complex, _procrustes_frame(shape, mean)))
+
+
+def _procrustes_frame(shapes: Array, mean: Array) -> tuple[Any, Any]:
+    """The scale comes from the points' spread: least squares would shrink a profile, which resembles the mean little."""
+    total, least, most = np.add.reduce, np.minimum.reduce, np.maximum.reduce
+    reference = mean - total(mean) / len(mean)
+    centred = shapes - (total(shapes, -1) / len(mean))[..., None]
+    twist = np.vecdot(reference, centred) + 1e-12
+    turn = twist / abs(twist)
+    size = (np.vecdot(centred, centred).real / np.vecdot(reference, reference).real) ** 0.5
+    upright = shapes * turn.conjugate()[..., None]
+    x, y = upright.real, upright.imag
+    middle = (least(x, -1) + most(x, -1) + 1j * (least(y, -1) + most(y, -1))) / 2
+    return middle * turn, np.maximum(size, 1e-3) * turn
 
 
 def aligned(shapes: Array, mean: Array) -> Array:

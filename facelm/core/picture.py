@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 
 from facelm.core.geometry import Array, Frame
 
-_SMALL_SHARE = 0.1  # Of the photo. A face is cropped several times, and a whole level would serve them all.
+_MOST_SHARE_IN_PARTS = 0.5  # Of the photo. Once so much has been reduced for single crops, a whole level is cheaper.
 
 
 class Level(NamedTuple):
@@ -33,6 +34,24 @@ class Level(NamedTuple):
         return Level(pixels, self.reduction, self.origin + self.reduction * complex(left, top))
 
 
+class _Part(NamedTuple):
+    """As much of a level as a square of the photo needs."""
+
+    level: Level
+    centre: complex
+    reach: float
+
+    def serves(self, centre: complex, reach: float, reduction: int) -> bool:
+        offset = centre - self.centre
+        return reduction == self.level.reduction and max(abs(offset.real), abs(offset.imag)) + reach <= self.reach
+
+
+@dataclass
+class _Parts:
+    last: _Part | None = None  # A face is cropped several times in a row.
+    area: float = 0.0  # Of all so far.
+
+
 class Picture:
     """An image pyramid whose levels are decoded or computed when first needed."""
 
@@ -41,6 +60,7 @@ class Picture:
         self.width, self.height, self.orientation = width, height, orientation
         self.decode = decode
         self._levels: dict[int, Level] = {}
+        self._parts = _Parts()
         self._x_sign, self._as_grey = 1, False
         self.has_pixels = True
 
@@ -94,13 +114,17 @@ class Picture:
         level, wanted = self._at_hand(step)
         if level.reduction == wanted:
             return level
-        is_small = (2 * reach) ** 2 < _SMALL_SHARE * self.width * self.height
+        if (part := self._parts.last) and part.serves(centre, reach, wanted):
+            return part.level
+        self._parts.area += (2 * reach) ** 2
+        is_small = self._parts.area < _MOST_SHARE_IN_PARTS * self.width * self.height
         is_within = 0 <= centre.real < self.width and 0 <= centre.imag < self.height
         if not (is_small and is_within):
             return self.level(step)
         level = level.around(centre, reach + 3 * wanted, wanted // level.reduction)
         while level.reduction < wanted:
             level = level.halved()
+        self._parts.last = _Part(level, centre, reach)
         return level
 
     def crop(
@@ -116,7 +140,8 @@ class Picture:
         """The patch whose pixel (u, v) lies at `grid.to_image(u + iv)`. Beyond the photo its edge repeats."""
         half, sign = complex(width, height) / 2, self._x_sign
         middle = grid.to_image(half)
-        level = self._level_around(complex(sign * middle.real, middle.imag), abs(grid.axis * half), abs(grid.axis))
+        reach = (abs(grid.axis.real) + abs(grid.axis.imag)) * max(width, height) / 2
+        level = self._level_around(complex(sign * middle.real, middle.imag), reach, abs(grid.axis))
         step = grid.axis / level.reduction
         origin = (complex(sign * grid.centre.real, grid.centre.imag) - level.origin) / level.reduction
         matrix = np.array([[sign * step.real, -sign * step.imag, origin.real], [step.imag, step.real, origin.imag]])
