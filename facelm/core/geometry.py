@@ -104,7 +104,7 @@ def frame_of(shape: Array, mean: Array) -> Frame:
 
 
 def _procrustes_frame(shapes: Array, mean: Array) -> tuple[Any, Any]:
-    """The scale comes from the points' spread: least squares would shrink a profile, which resembles the mean little."""
+    """The scale is that of the points' spread: least squares would shrink a profile, which is unlike the mean."""
     total, least, most = np.add.reduce, np.minimum.reduce, np.maximum.reduce
     reference = mean - total(mean) / len(mean)
     centred = shapes - (total(shapes, -1) / len(mean))[..., None]

@@ -24,7 +24,9 @@ def encode_picture(pixels: Array, name: PathLike, *, is_drawing: bool = True, pr
     options: dict[str, object] = {"quality": 88 if is_drawing else 94}
     if suffix in (".jpg", ".jpeg"):
         options |= {"comment": DRAWN, "subsampling": 0} if is_drawing else {}
-    elif suffix != ".webp":
+    elif suffix == ".webp":
+        options["method"] = 1  # The usual effort takes longer than finding the faces.
+    else:
         options = {"pnginfo": text, "compress_level": 1}
     Image.fromarray(pixels).save(buffer, Image.registered_extensions()[suffix], icc_profile=profile, **options)
     return buffer.getvalue()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from facelm.core.geometry import Array, Frame, frame_of, inside, product
+from facelm.core.geometry import Array, Frame, frame_of, inside, logit, product
 from facelm.core.picture import Picture, centred_grid
 from facelm.core.records import Face, Region
 from facelm.pipeline.chain import Chain, Fit
@@ -178,12 +178,19 @@ class Following:
         for track, arrival in returns(lost, list(newcomers)):
             seen[lost[track]], lost[track].confirmed = newcomers.pop(arrival), self._time
         for arrival, own in newcomers.items():
+            if not self._may_start(picture, own.fit):
+                continue
             arrival.number, self._count = self._count, self._count + 1
             self._arrivals += [arrival] * (self._time <= self._arrivals_until)
             self._tracks.append(_Followed(**vars(arrival), shape=own.fit.estimate.shape, confirmed=self._time))
             if self._change is not None:
                 self._tracks[-1].watch(self._change, self._size)
             seen[self._tracks[-1]] = own
+
+    def _may_start(self, picture: Picture, fit: Fit) -> bool:
+        """Scenery is searched so often that it would pass in the end. So a doubtful face needs the finder's word."""
+        verdict = None if fit.region.odds > _SURE_ODDS else self._chain.verify(picture, fit.frame)
+        return verdict is None or verdict > logit(self._chain.config.detection.min_chance)
 
     def _retire_doubles(self, seen: dict[_Followed, _Seen]) -> None:
         """Hair and brows can pass for a face upside down. Of two on one head, the poorer fit goes."""
