@@ -81,8 +81,11 @@ def test_each_container_gives_a_record_a_frame_and_keeps_what_precedes_damage(he
         (n, pytest.approx(n / 25), 0) for n in range(0, 50, 5)
     ]
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size * 3 // 4])
-    *good, last = facelm.localize(clip, every=5)
-    assert 2 <= len(good) < 10 and {each.status for each in good} == {"ok"} and "truncated" in last.error
+    *before, last = facelm.localize(clip, every=5)
+    good = [each.frame for each in before if each.status == "ok"]
+    assert 2 <= len(good) < 10 and good[:-1] == list(range(0, good[-2] + 1, 5)) and "truncated" in last.error
+    # Frames are stored out of order, so the cut may take one from before the last that is shown.
+    assert all(each.frame > good[-2] and "cannot be decoded" in each.error for each in before if each.status != "ok")
 
 
 def test_a_phones_rotation_and_variable_rate_are_honoured(here, stage, face):

@@ -60,8 +60,12 @@ class Head:
         return np.where(missing, frame.to_image(guess), shape)
 
     def visible(self, shape: Array) -> Array:
-        """For a complete shape, whose best view is the one that it correlates with most."""
-        return ~self.hidden[abs(self._unit_views @ (shape - shape.sum() / len(shape))).argmax()]
+        """For a complete shape, whose best view is the one that it correlates with most.
+
+        A point that the next view would hide is seen edge-on, and labellers already leave it out.
+        """
+        view = int(abs(self._unit_views @ (shape - shape.sum() / len(shape))).argmax())
+        return ~self.hidden[max(view - 1, 0) : view + 2].any(0)
 
     @cached_property
     def _unit_views(self) -> Array:
