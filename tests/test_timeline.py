@@ -43,6 +43,11 @@ def test_blinks(face, chances, fps, expected):
         assert blink.duration == pytest.approx((blink.end_frame - blink.start_frame + 1) / fps, abs=1e-3)
 
 
+@pytest.mark.parametrize(("usual", "peak", "count"), [(0.15, 0.7, 0), (0.4, 0.8, 0), (0.15, 0.95, 1), (0.02, 0.7, 1)])
+def test_eyes_that_are_hard_to_read_blink_only_plainly(face, usual, peak, count):
+    assert len(facelm.timeline(records_of(face, [usual] * 20 + [peak] * 3 + [usual] * 20)).blinks) == count
+
+
 def test_a_tracks_figures(face):
     (track,) = facelm.timeline(records_of(face, ([0] * 147 + [1] * 3) * 10)).tracks
     assert (track.first_frame, track.last_frame, track.frames_seen, track.blinks_per_minute) == (0, 1499, 1500, 10)

@@ -1,5 +1,6 @@
 """Each time the eyes shut."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,8 @@ LONGEST_PERIOD = 0.11  # Seconds between frames. At fewer frames a second, blink
 _LONGEST_BLINK, _SHORTEST_BLINK = 0.5, 0.03
 # Chances of being shut. The eyes shut when they pass the first, and open again when they are under the second.
 _SHUT, _OPEN = 0.5, 0.2
+# Blurred or lowered eyes hover about those. So a blink is surely shut, or has many times the odds of the time around.
+_SURELY_SHUT, _LEAST_ODDS_RATIO, _SECONDS_AROUND = 0.9, 30, 0.4
 _LONGEST_DOUBT = 0.1  # Seconds for which shut eyes may be unseen and still count as shut.
 _OPENNESS_SHARES = (0.45, 0.8)  # Of a track's usual openness: surely shut, and surely open.
 _DIP_SECONDS, _PLAINLY_OPEN = (0.12, 0.2), 0.2  # The eyes are open so shortly before and after it, and so far.
@@ -52,13 +55,23 @@ def dips_of(series: Series) -> Array:
 
 
 def blinks_of(image: str, track: int, series: Series) -> Iterator[Blink]:
-    chances, period = np.maximum(closure_of(series), dips_of(series)), series.period
+    closure, period = closure_of(series), series.period
+    chances = np.maximum(closure, dips_of(series))
     (seen,) = np.nonzero(~np.isnan(chances))
     (narrow,) = np.nonzero(chances[seen] > _OPEN)
     is_apart = (np.diff(narrow) > 1) | (np.diff(series.time[seen[narrow]]) > _LONGEST_DOUBT + period)
     for run in np.split(seen[narrow], np.flatnonzero(is_apart) + 1):
         shut = run[chances[run] > _SHUT]
-        if len(shut) and series.time[run[-1]] - series.time[run[0]] + period >= _SHORTEST_BLINK:
+        is_long_enough = len(shut) and series.time[run[-1]] - series.time[run[0]] + period >= _SHORTEST_BLINK
+        if is_long_enough and _stands_out(closure, run, math.ceil(_SECONDS_AROUND / period)):
             start, end = series.time[shut[[0, -1]]].tolist()
             duration, frames = round(end - start + period, 4), map(int, series.frame[shut[[0, -1]]])
             yield Blink(image, track, *frames, start, duration, "blink" if duration <= _LONGEST_BLINK else "closure")  # type: ignore[arg-type, call-arg]
+
+
+def _stands_out(closure: Array, run: Array, frames_around: int) -> bool:
+    first, stop = run[0], run[-1] + 1
+    around = np.r_[closure[max(first - frames_around, 0) : first], closure[stop : stop + frames_around]]
+    known, peak = around[~np.isnan(around)], closure[run].max()
+    usual = np.median(known) if len(known) else 1
+    return bool(peak >= _SURELY_SHUT or peak * (1 - usual) >= _LEAST_ODDS_RATIO * usual * (1 - peak))
