@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import facelm
 from facelm.io.datasets import check_photos, load_datasets
@@ -154,3 +155,9 @@ def test_check_ranks_planted_swaps_first(needs, tmp_path, seed):
     (tmp_path / "wings.tps").write_text("".join(text))
     findings = facelm.check(tmp_path / "wings.tps", root=wings)
     assert {finding.face for finding in findings[:5]} == set(planted)
+
+
+@pytest.mark.parametrize("name", ["134212_1", "2147052512_1", "111076519_1", "1130084326_1"])
+def test_blur_does_not_take_a_group_for_one_large_face(needs, tmp_path, name):
+    facelm.blur(needs("300w") / f"300w/afw/{name}.jpg", tmp_path / "hidden.png", mask="solid", colour="magenta")
+    assert 0.01 < (np.asarray(Image.open(tmp_path / "hidden.png")) == (255, 0, 255)).all(2).mean() < 0.35

@@ -76,7 +76,7 @@ LAYOUTS = {
     ),
     "network_detector": _group(
         "methods.network.detector:NetworkDetector",
-        graph=_GRAPH, placement="c16 2", verifiers=[_GRAPH], calibration="f8 6",
+        graph=_GRAPH, placement="c16 2", verifiers=[_GRAPH], calibration="f8 5",
     ),
     "eyes": _group("methods.network.eyes:EyeNetwork", graph=_GRAPH, calibration="f8 2,2"),
     "polisher": _group(

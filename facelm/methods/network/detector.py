@@ -25,7 +25,8 @@ _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fi
 _SAME_PLACE, _SAME_SIZE, _SAME_CHECKED_SIZE = 0.36, 2.5, 2.0
 _CHECKED_AT_ONCE = 32
 _IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
-_GROUP_PIXELS, _GROUP_REACH = 48, 0.6  # From this size, and so many sizes around, a place can hold other faces.
+# From this size a place can be a group, whose faces lie within so many of its sizes and have such shares of that.
+_GROUP_PIXELS, _GROUP_REACH, _MEMBER_SHARES = 48, 0.6, (0.17, 0.5)
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,10 @@ def propose(picture: Picture, proposer: Graph, smallest: float, least: float) ->
 def verified(
     picture: Picture, found: Candidates, verifiers: tuple[Graph, ...], least_odds: float
 ) -> tuple[Candidates, Array]:
-    """The places as the verifier corrects them, and the evidence (N, 5) for each.
+    """The places as the verifier corrects them, and the evidence (N, 4) for each.
 
     That is the proposer's logit; the verifier's; the verifier's at the corrected place in the mirror, for those that
-    are in doubt; whether it holds a smaller face; and its tilt.
+    are in doubt; and its tilt.
     """
     first = second = np.zeros(len(found.scores))
     for verifier in verifiers if len(first) else ():
@@ -71,16 +72,19 @@ def verified(
         if len(doubtful := np.flatnonzero((total > min(least_odds, -1.5) + _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
             again, second[doubtful] = _checked(picture.mirrored(), _mirrored(found.select(doubtful)), verifier)
             found.centres[doubtful], found.axes[doubtful], _ = _mirrored(again)
-    is_group = _holds_any(found, found.select(found.scores + first + second > _IN_DOUBT[1]))
-    return found, np.stack([found.scores, first, second, is_group, size_and_tilt(found.axes)[1]], axis=-1)
+    is_single = ~_holds_a_surer_face(found._replace(scores=found.scores + first + second))
+    evidence = np.stack([found.scores, first, second, size_and_tilt(found.axes)[1]], axis=-1)
+    return found.select(is_single), evidence[is_single]
 
 
-def _holds_any(found: Candidates, faces: Candidates) -> Array:
+def _holds_a_surer_face(found: Candidates) -> Array:
     """From afar, two heads and a pair of hands can pass for eyes and a mouth."""
-    sizes, face_sizes, holds = abs(found.axes), abs(faces.axes), np.zeros(len(found.axes), bool)
-    for number in np.flatnonzero(sizes > _GROUP_PIXELS):
-        is_within = abs(faces.centres - found.centres[number]) < _GROUP_REACH * sizes[number]
-        holds[number] = (is_within & (_SAME_CHECKED_SIZE * face_sizes < sizes[number])).any()
+    faces, holds = found.select(found.scores > _IN_DOUBT[1]), np.zeros(len(found.axes), bool)
+    for number in np.flatnonzero(abs(found.axes) > _GROUP_PIXELS):
+        centre, size = found.centres[number], abs(found.axes[number])
+        is_within, shares = abs(faces.centres - centre) < _GROUP_REACH * size, abs(faces.axes) / size
+        is_member = is_within & (shares > _MEMBER_SHARES[0]) & (shares < _MEMBER_SHARES[1])
+        holds[number] = (faces.scores[is_member] > found.scores[number]).any()
     return holds
 
 
