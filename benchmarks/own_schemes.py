@@ -84,9 +84,9 @@ def _beside_dlib(bench: Bench, name: str, training: Sequence[Annotation], test: 
             f"error {errors.mean():.2f}; rank correlation {ranks}",
         )
         yield "", f"confidence {stated:.3f}, {right:.3f} right; {_on_scenery(bench, localizer)}"
+        yield "", _with_damage(localizer, test)
         if name == "wings":
             yield "", "; ".join(_moved(localizer, test))
-            yield "", _with_damage(localizer, test)
             yield "", _after_a_drag(bench.out / f"{name}-model", test, results)
     yield "dlib, the best of three settings", f"error {min(_dlib_errors(training, test)):.2f}"
 

@@ -8,8 +8,10 @@ import pytest
 from PIL import Image
 
 import facelm
+from facelm.core.geometry import to_complex
 from facelm.io.datasets import check_photos, load_datasets
 from facelm.io.labels.tps import read_tps
+from facelm.io.photos import open_picture
 
 sys.path.append(str(Path(__file__).parents[1]))
 TUNING_PEOPLE = ("01", "02", "03", "04", "06", "07", "08", "09")
@@ -161,3 +163,14 @@ def test_check_ranks_planted_swaps_first(needs, tmp_path, seed):
 def test_blur_does_not_take_a_group_for_one_large_face(needs, tmp_path, name):
     facelm.blur(needs("300w") / f"300w/afw/{name}.jpg", tmp_path / "hidden.png", mask="solid", colour="magenta")
     assert 0.01 < (np.asarray(Image.open(tmp_path / "hidden.png")) == (255, 0, 255)).all(2).mean() < 0.35
+
+
+def test_wings_are_fitted_wherever_they_lie(needs, tmp_path):
+    wings = needs("wings") / "wings"
+    entries = (wings / "wings.tps").read_text().split("LM=")
+    (tmp_path / "training.tps").write_text("LM=".join(entries[:31]))
+    facelm.train(tmp_path / "training.tps", tmp_path / "model", root=wings)
+    localizer = facelm.Localizer(tmp_path / "model")
+    for label in load_datasets([wings / "wings.tps"]).annotations[30:]:
+        (wing,) = localizer(np.pad(open_picture(label.image).level(1).pixels, ((0, 300), (400, 0)), "edge"))
+        assert abs(to_complex(wing.points) - 400 - label.shape).mean() < 0.02 * wing.size

@@ -39,6 +39,8 @@ _AS_IS = Frame(0j, 1 + 0j)
 _GUESSED_PLACEMENTS = (_AS_IS, Frame(0j, 0.75 + 0j), Frame(-0.1j, 0.55 + 0j))
 _SAME_PLACE, _SAME_SIZE = 0.35, 2.0  # Two fits are one face within this many sizes, and this ratio of sizes.
 _SURE_SCORE = 0.85
+_WELL_STARTED = 0.1  # In sizes, for the shift and the change of axis together.
+_MOST_RESTARTS = 4
 _SIZE_SLACK = 0.7  # Of --min-face, which people think of as a box with the forehead.
 _CHANCE_A_SHARE = 4  # So an outline of an eighth of the photo's side has to be more likely than not.
 _OUTSIDE_CONFIDENCE = 0.25
@@ -100,7 +102,7 @@ class Chain:
         most, fits = self.config.detection.max_faces, list[Fit]()
         for region in regions:
             if fit := self.fit(picture, region, in_video=in_video):
-                fits.append(fit)
+                fits.append(self._settled(picture, fit) if self.finder.places_exactly and not region.box else fit)
             wanted = 0 if region.box or not self.finder.expected else most or self.finder.expected
             if wanted and sum(fit.score > _SURE_SCORE for fit in distinct(fits)) >= wanted:
                 break
@@ -122,6 +124,18 @@ class Chain:
         if region.mirrored:
             estimate = estimate._replace(shape=-estimate.shape.conj())
         return self.judge(picture, region, estimate)
+
+    def _settled(self, picture: Picture, fit: Fit) -> Fit:
+        """A fit that began far off may stop short, and look sure of itself. It is tried again from where it ended."""
+        for _ in range(_MOST_RESTARTS):
+            region, shape = fit.region, fit.estimate.shape
+            start, reached = self.frames(region)[0], frame_of(-shape.conj() if region.mirrored else shape, self.mean)
+            is_near = abs(start.to_face(reached.centre)) + abs(reached.axis / start.axis - 1) < _WELL_STARTED
+            again = None if is_near else self.fit(picture, region._replace(frame=reached))
+            if not again or again.score <= fit.score:
+                break
+            fit = again
+        return fit
 
     def follow(self, picture: Picture, frame: Frame, shape: Array | None = None) -> Estimate | None:
         """One attempt, from a face's own frame and, if there is one, an earlier shape in it."""
