@@ -97,3 +97,9 @@ def test_draw_and_crop_take_photos_as_they_take_results(here, photos):
     assert np.array_equal(Image.open("direct.png"), Image.open("piped.png"))
     run("crop", "a.jpg", "-o", "crops")
     assert len(list(Path("crops").glob("a_*.png"))) == 1
+
+
+def test_the_count_tells_faces_from_doubtful_places(here, astronaut):
+    write_clip("a.mp4", [np.roll(astronaut, 3 * number, 1) for number in range(10)])
+    said = run("blur", "a.mp4", "-o", "b.mp4").stderr
+    assert "hid 1 face in 1 file, and " in said and "doubtful place" in said

@@ -174,3 +174,8 @@ def test_wings_are_fitted_wherever_they_lie(needs, tmp_path):
     for label in load_datasets([wings / "wings.tps"]).annotations[30:]:
         (wing,) = localizer(np.pad(open_picture(label.image).level(1).pixels, ((0, 300), (400, 0)), "edge"))
         assert abs(to_complex(wing.points) - 400 - label.shape).mean() < 0.02 * wing.size
+
+
+def test_a_large_face_is_found_with_a_smaller_one_at_its_cheek(needs):
+    faces = facelm.Localizer()(needs("300w") / "300w/afw/397921011_1.jpg")
+    assert sorted(round(face.points[30, 0], -2) for face in faces) == [300, 500]

@@ -48,7 +48,7 @@ def blur(
     else:
         log.info("hiding the faces that %s lists, and no others", as_list(source)[0])
     subjects = subjects_of(source, options, scheme, root, outlines_only=not (model or method or boxes or max_faces))
-    hider = Hider(subjects.scheme, paint)
+    hider = Hider(subjects.scheme, paint, with_doubtful=subjects.are_new)
     failed = write_copies(subjects, output, hider.renderer, overwrite, jobs)
     hider.say_what_was_hidden()
     return failed

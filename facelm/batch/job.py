@@ -47,7 +47,7 @@ class Job:
     tables: Path | None
     folder: str  # What relative photo paths start from.
     every: int = 1  # Of a video's frames.
-    outlines_only: bool = False  # Faces are found, but neither fitted nor tracked.
+    outlines_only: bool = False  # Doubtful faces count too, and none is measured or tracked.
 
     @cached_property
     def run(self) -> str:
@@ -103,11 +103,16 @@ class Processor:
         )
         content = file_fingerprint(location)
         if self._job.outlines_only:
-            faces = self._chain.outlines(picture)
+            faces = self._outlines(picture)
         else:
             faces = self._chain.faces(picture, self._chain.regions(picture, task.boxes))
         picture.verify()
         return self._record(task, picture, faces, content)
+
+    def _outlines(self, picture: Picture) -> tuple[Face, ...]:
+        from facelm.pipeline.outlines import outlines
+
+        return tuple(outlines(self._chain, picture))
 
     def _track(self, task: Task, segment: Segment) -> Iterator[Answer]:
         from facelm.io.video.reading import Gap, Video
@@ -126,7 +131,7 @@ class Processor:
                 continue
             picture, count = frame.picture(), frame.number + 1
             if frame.number % job.every == 0:
-                faces = self._chain.outlines(picture) if job.outlines_only else following(picture, frame.time)
+                faces = self._outlines(picture) if job.outlines_only else following(picture, frame.time)
                 yield self._record(task, picture, faces, segment.content, frame.number, frame.time)
             elif not job.outlines_only:
                 following.watch(picture)

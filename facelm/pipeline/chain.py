@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from facelm.core.geometry import (
 )
 from facelm.core.head import Head
 from facelm.core.picture import Picture
-from facelm.core.records import Box, Estimate, Face, Region, plain_face
+from facelm.core.records import Box, Estimate, Face, Region
 from facelm.core.schemes import Scheme, mean_shape
 from facelm.core.settings import Config
 from facelm.faces.measures import Measurer
@@ -42,7 +41,6 @@ _SURE_SCORE = 0.85
 _WELL_STARTED = 0.1  # In sizes, for the shift and the change of axis together.
 _MOST_RESTARTS = 4
 _SIZE_SLACK = 0.7  # Of --min-face, which people think of as a box with the forehead.
-_CHANCE_A_SHARE = 4  # So an outline of an eighth of the photo's side has to be more likely than not.
 _OUTSIDE_CONFIDENCE = 0.25
 _SCORE_AN_ERROR = 2  # So that scores rank results even when every point is within the tolerance.
 
@@ -116,7 +114,7 @@ class Chain:
         if (estimate := self.best_approach(seen, region)) is None:
             return None
         # Most false detections end here, before the costlier steps.
-        if self._presence(region, estimate, 1.0) < self.config.detection.min_chance:
+        if self.presence(region, estimate, 1.0) < self.config.detection.min_chance:
             return None
         for fitter in () if in_video else self.fitters:
             estimate = fitter.look_again(seen, estimate)
@@ -149,7 +147,7 @@ class Chain:
             estimate = estimate._replace(confidence=doubted, covered=np.where(is_inside, estimate.covered, 1.0))
         visible = self._head.visible(estimate.shape)
         fit = float(estimate.confidence.astype(np.float64)[visible].mean())
-        presence = self._presence(region, estimate, fit)
+        presence = self.presence(region, estimate, fit)
         if presence < self.config.detection.min_chance or not (region.box or self.finder.accepts(estimate)):
             return None
         if estimate.errors is not None:
@@ -174,19 +172,6 @@ class Chain:
             **self.measurer(picture, estimate.shape, fit.frame, fit.visible, covered, estimate.eyes),
         )
 
-    def outlines(self, picture: Picture) -> tuple[Face, ...]:
-        """The mean shape in each region, unfitted, for hiding faces.
-
-        A false one spoils the more of the picture the larger it is, so a large one has to be likelier.
-        """
-        side, least, regions = math.sqrt(picture.width * picture.height), self.config.detection.min_chance, []
-        for region in self.regions(picture):
-            share = abs(self.frames(region)[0].axis) / side
-            if sigmoid(region.odds) >= max(least, min(_CHANCE_A_SHARE * share, 0.5)):
-                regions.append(region)
-        faces = (plain_face(self.frames(region)[0].to_image(self.mean)) for region in regions)
-        return tuple(replace(face, score=float(sigmoid(region.odds))) for face, region in zip(faces, regions))
-
     def verify(self, picture: Picture, frame: Frame) -> float | None:
         """The finder's log odds for the frame of a fitted shape."""
         placement = self._found_placements[0]
@@ -200,7 +185,7 @@ class Chain:
     def first_start(self, region: Region) -> Region:
         return region._replace(frame=region.frame and self.frames(region)[0])
 
-    def _presence(self, region: Region, estimate: Estimate, fit: float) -> float:
+    def presence(self, region: Region, estimate: Estimate, fit: float) -> float:
         """The chance that a region holds a face, by all the stages' evidence."""
         smallest, odds = self.config.detection.min_face, region.odds
         if smallest and not region.box and face_size(estimate.shape) < _SIZE_SLACK * smallest:

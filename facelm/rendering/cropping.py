@@ -29,6 +29,7 @@ from facelm.io.originals import Originals, check_original
 from facelm.io.outputs import replacing, write_small_file
 from facelm.io.stamps import Source
 from facelm.rendering.subjects import Subjects
+from facelm.runtime.messages import counted
 from facelm.runtime.threads import parallel
 
 log = logging.getLogger(__name__)
@@ -131,7 +132,7 @@ def write_crops(subjects: Subjects, folder: PathLike, cut: Cut, jobs: int | None
     for name, check in outdated.items():
         if check in ("", _check(Path(folder, name).read_bytes())):  # One that someone has retouched stays.
             Path(folder, name).unlink()
-    log.info("%s holds %d crops", folder, len(listed) - len(outdated))
+    log.info("%s holds %s", folder, counted(len(listed) - len(outdated), "crop"))
     return len(failed)
 
 

@@ -1,6 +1,7 @@
 """Copies of photos and videos with their faces hidden."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
@@ -20,7 +21,8 @@ from facelm.io.pictures import encode_picture
 from facelm.io.toml import as_config
 from facelm.rendering.copies import FramePainter, Renderer
 from facelm.rendering.masks import Mask, Paint, head_frame, hide
-from facelm.rendering.paths import Sweep, paths_of
+from facelm.rendering.paths import SURE_SCORE, Sweep, paths_of
+from facelm.runtime.messages import counted
 
 if TYPE_CHECKING:
     from facelm.io.video.planes import PlanarPicture
@@ -52,23 +54,30 @@ def paint_of(mask: Mask, colour: str | None) -> Paint:
 
 
 class Hider:
-    def __init__(self, scheme: Scheme, paint: Paint) -> None:
+    def __init__(self, scheme: Scheme, paint: Paint, *, with_doubtful: bool) -> None:
+        """`with_doubtful` says that most of the places with a low score will be no faces."""
         self._scheme, self._paint = scheme, paint
-        self._counts: dict[str, int] = {}  # Of the faces in each file.
+        self._least_score = SURE_SCORE if with_doubtful else -math.inf
+        self._counts: dict[str, tuple[int, int]] = {}  # Of the faces in each file, and of its doubtful places.
         self.renderer = Renderer("blur", self._photo, self._video, takes_broken_videos=False)
 
     def say_what_was_hidden(self) -> None:
-        empty, faces = sorted(name for name, count in self._counts.items() if not count), sum(self._counts.values())
-        files = len(self._counts) - len(empty)
-        log.info("hid %d face%s in %d file%s", faces, "s" * (faces != 1), files, "s" * (files != 1))
+        empty = sorted(name for name, counts in self._counts.items() if not any(counts))
+        faces, doubtful = (sum(counts[kind] for counts in self._counts.values()) for kind in (0, 1))
+        besides = f", and {counted(doubtful, 'doubtful place')}" if doubtful else ""
+        log.info("hid %s in %s%s", counted(faces, "face"), counted(len(self._counts) - len(empty), "file"), besides)
         if empty:
             more = f" and {len(empty) - _NAMES_SAID} more" * (len(empty) > _NAMES_SAID)
             log.warning("no face in %d, so check them yourself: %s%s", len(empty), ", ".join(empty[:_NAMES_SAID]), more)
 
+    def _count(self, image: str, scores: list[float]) -> None:
+        doubtful = sum(score < self._least_score for score in scores)
+        self._counts[image] = len(scores) - doubtful, doubtful
+
     def _photo(self, record: Record, picture: Picture, target: str) -> bytes:
         pixels = picture.level(1).pixels.copy()
         hide(pixels, [head_frame(face, self._scheme) for face in record.faces], *self._paint)  # type: ignore[arg-type]
-        self._counts[record.image] = len(record.faces)
+        self._count(record.image, [face.score for face in record.faces])
         return encode_picture(pixels, target, is_drawing=False, profile=colour_profile(record.image))
 
     def _video(self, records: Iterator[Record], video: Video) -> FramePainter:
@@ -76,7 +85,8 @@ class Hider:
 
         first = next(records)
         paths = paths_of((each for own in ([first], records) for each in own), self._scheme, video.index.rate)
-        sweep, self._counts[first.image] = Sweep(paths, video.index.rate), len(paths)
+        sweep = Sweep(paths, video.index.rate)
+        self._count(first.image, [path.score for path in paths])
 
         def painted(frame: VideoFrame) -> PlanarPicture:
             picture, frames = frame.picture(), list(sweep(frame.number))

@@ -14,7 +14,7 @@ _LONGEST_GAP, _LEAD = 1.5, 0.8  # Seconds: between two sightings; and before the
 _VELOCITY_SPAN = 0.3  # Seconds at each end.
 _GROWTH = 0.5  # Of the mask, for each second from the nearest sighting.
 _FARTHEST_STEP, _FASTEST, _SAME_SIZE = 0.5, 2.0, 1.8  # In face sizes, and those a second; a ratio.
-_SURE_SCORE = 0.5  # A path that never reaches this is hidden only where it was seen, and between.
+SURE_SCORE = 0.5  # A path that never reaches this is hidden only where it was seen, and between.
 
 
 class Path:
@@ -38,7 +38,7 @@ class Path:
         return Frame(centre, axis / abs(axis) * abs(np.frombuffer(self._places, complex)[1::2][first:stop]).max())
 
     def reach(self, rate: float) -> tuple[float, float]:
-        lead = _LEAD * rate * (self.score >= _SURE_SCORE)
+        lead = _LEAD * rate * (self.score >= SURE_SCORE)
         return self.numbers[0] - lead, self.numbers[-1] + lead
 
     def frames(self, number: int, rate: float) -> list[Frame]:

@@ -69,3 +69,7 @@ class Meter:
 
 def _shows_progress() -> bool:
     return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

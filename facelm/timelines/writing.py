@@ -16,6 +16,7 @@ from facelm.io.replacement import check_output, unless_made_like
 from facelm.io.spool import Spool, Stretch
 from facelm.io.spreadsheet import quote
 from facelm.io.stamps import Source, Stamp, write_stamped
+from facelm.runtime.messages import counted
 from facelm.timelines.blinks import LONGEST_PERIOD, Blink, blinks_of
 from facelm.timelines.series import TrackSummary, series_of, summary_of
 
@@ -88,7 +89,8 @@ def _write(timeline: Timeline, plots: list[_Plot], spool: Spool[bytes], folder: 
         check_output(path, (), overwrite, unless_made_like(stamp))
     for path, stamp, (content,) in files:
         write_stamped(path, content, stamp)
-    log.info("%s: %d tracks, and %d times that eyes shut", folder, len(timeline.tracks), len(timeline.blinks))
+    tracks, blinks = counted(len(timeline.tracks), "track"), counted(len(timeline.blinks), "time")
+    log.info("%s: %s; eyes shut %s", folder, tracks, blinks)
 
 
 def _table(kind: Any, rows: Sequence[Any]) -> bytes:

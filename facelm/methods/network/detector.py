@@ -27,6 +27,7 @@ _CHECKED_AT_ONCE = 32
 _IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
 # From this size a place can be a group, whose faces lie within so many of its sizes and have such shares of that.
 _GROUP_PIXELS, _GROUP_REACH, _MEMBER_SHARES = 48, 0.6, (0.17, 0.5)
+_PLAIN_LOGIT = 2.5  # No group gets so much from the proposer, but a face with a smaller one at its cheek does.
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def verified(
         if len(doubtful := np.flatnonzero((total > min(least_odds, -1.5) + _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
             again, second[doubtful] = _checked(picture.mirrored(), _mirrored(found.select(doubtful)), verifier)
             found.centres[doubtful], found.axes[doubtful], _ = _mirrored(again)
-    is_single = ~_holds_a_surer_face(found._replace(scores=found.scores + first + second))
+    is_group = _holds_a_surer_face(found._replace(scores=found.scores + first + second))
+    is_single = ~is_group | (found.scores > _PLAIN_LOGIT)
     evidence = np.stack([found.scores, first, second, size_and_tilt(found.axes)[1]], axis=-1)
     return found.select(is_single), evidence[is_single]
 

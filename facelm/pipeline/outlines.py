@@ -1,0 +1,38 @@
+"""Every place that may be a face, for hiding. Unlike a result, it need not be fitted."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from facelm.core.geometry import Array, frame_of, sigmoid
+from facelm.core.picture import Picture
+from facelm.core.records import Face, Region, plain_face
+from facelm.pipeline.chain import Chain
+
+_CHANCE_A_SHARE = 4  # So an outline of an eighth of the photo's side has to be more likely than not.
+_FITTED_FROM_PIXELS = 24
+_FARTHEST_SLIDE = 0.3  # Face sizes.
+
+
+def outlines(chain: Chain, picture: Picture) -> Iterator[Face]:
+    """A false one spoils the more of the picture the larger it is, so a large one has to be likelier."""
+    side, least = math.sqrt(picture.width * picture.height), chain.config.detection.min_chance
+    for region in chain.regions(picture):
+        if sigmoid(region.odds) < least:
+            continue
+        shape, chance, is_own = _looked_at(chain, picture, region)
+        share = abs(chain.frames(region)[0].axis) / side
+        if chance >= max(least, min(_CHANCE_A_SHARE * share, 0.5)):
+            yield replace(plain_face(shape), score=chance if is_own else chance / 2)
+
+
+def _looked_at(chain: Chain, picture: Picture, region: Region) -> tuple[Array, float, bool]:
+    """Its points, the chance of a face, and whether that is its own: a fit may slide onto a neighbour."""
+    frame = chain.frames(region)[0]
+    unfitted = frame.to_image(chain.mean)
+    estimate = chain.best_approach(picture, region) if abs(frame.axis) >= _FITTED_FROM_PIXELS else None
+    if estimate is None:
+        return unfitted, float(sigmoid(region.odds)), True
+    chance = chain.presence(region, estimate, 1.0)
+    is_own = abs(frame.to_face(frame_of(estimate.shape, chain.mean).centre)) < _FARTHEST_SLIDE
+    return estimate.shape if is_own and chance > 0.5 else unfitted, chance, is_own
