@@ -73,9 +73,10 @@ def test_a_small_crop_is_the_same_whether_or_not_the_whole_photo_was_reduced(see
     pixels = rng.integers(0, 256, (901, 1203), np.uint8)
     alone, whole = Picture.of(pixels), Picture.of(pixels)
     grid = Frame(complex(rng.choice((0, 600, 1200)), rng.choice((0, 450, 900))), complex(*rng.normal(0, 4, 2)))
-    whole.level(abs(grid.axis))
+    whole.level(2 * abs(grid.axis))
     if seed % 2:
         alone, whole, grid = alone.mirrored(), whole.mirrored(), Frame(-grid.centre.conjugate(), grid.axis)
     for side in (60, 20, 14, 70, 20):  # Some lie within the one before, and some reach beyond it.
         grid = grid.then(Frame(complex(*rng.uniform(-5, 20, 2)), 1))
-        assert abs(alone.crop(grid, side, 14).astype(int) - whole.crop(grid, side, 14)).max() <= 1
+        for own, width, height in ((grid, side, 14), (grid.then(Frame(2 + 2j, 2)), side // 4, 4)):
+            assert abs(alone.crop(own, width, height).astype(int) - whole.crop(own, width, height)).max() <= 1

@@ -12,6 +12,7 @@ import numpy as np
 from facelm.core.geometry import Array, Frame
 
 _MOST_SHARE_IN_PARTS = 0.5  # Of the photo. Once so much has been reduced for single crops, a whole level is cheaper.
+_MARGIN = 3  # Reduced pixels around a part, for interpolation.
 
 
 class Level(NamedTuple):
@@ -42,8 +43,10 @@ class _Part(NamedTuple):
     reach: float
 
     def serves(self, centre: complex, reach: float, reduction: int) -> bool:
-        offset = centre - self.centre
-        return reduction == self.level.reduction and max(abs(offset.real), abs(offset.imag)) + reach <= self.reach
+        """As it is, or halved once more."""
+        offset, growth = centre - self.centre, reduction - self.level.reduction
+        is_within = max(abs(offset.real), abs(offset.imag)) + reach + _MARGIN * growth <= self.reach
+        return is_within and growth in (0, self.level.reduction)
 
 
 @dataclass
@@ -115,13 +118,13 @@ class Picture:
         if level.reduction == wanted:
             return level
         if (part := self._parts.last) and part.serves(centre, reach, wanted):
-            return part.level
+            return part.level if part.level.reduction == wanted else part.level.halved()
         self._parts.area += (2 * reach) ** 2
         is_small = self._parts.area < _MOST_SHARE_IN_PARTS * self.width * self.height
         is_within = 0 <= centre.real < self.width and 0 <= centre.imag < self.height
         if not (is_small and is_within):
             return self.level(step)
-        level = level.around(centre, reach + 3 * wanted, wanted // level.reduction)
+        level = level.around(centre, reach + _MARGIN * wanted, 2 * wanted // level.reduction)
         while level.reduction < wanted:
             level = level.halved()
         self._parts.last = _Part(level, centre, reach)
