@@ -3,7 +3,7 @@
 import logging
 
 from facelm.batch.run import RunOptions
-from facelm.io.files import PathLike, Paths, as_list
+from facelm.io.files import PathLike, Paths
 from facelm.io.toml import ConfigLike, SchemeLike
 from facelm.pipeline.stages import Method
 from facelm.rendering.copies import check_single_target, write_copies
@@ -46,7 +46,7 @@ def blur(
         check_single_target(source, output, "blur", overwrite)
         options = favouring_recall(options)
     else:
-        log.info("hiding the faces that %s lists, and no others", as_list(source)[0])
+        log.info("hiding the listed faces, and no others")
     subjects = subjects_of(source, options, scheme, root, outlines_only=not (model or method or boxes or max_faces))
     hider = Hider(subjects.scheme, paint, with_doubtful=subjects.are_new)
     failed = write_copies(subjects, output, hider.renderer, overwrite, jobs)

@@ -30,6 +30,7 @@ def tune_own_process() -> None:
     """Settings that a library has no right to change in its caller's process."""
     gc.set_threshold(200_000)  # At its usual rate, the collector takes a fifth of the start-up.
     warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about damaged metadata, which does no harm.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # It warns about its own choice of engine for YuNet.
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
