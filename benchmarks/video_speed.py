@@ -19,7 +19,7 @@ from facelm.io.video.reading import Video, VideoFrame
 from facelm.runtime.threads import available_cores
 
 _ONE_FACE = ("hand_on_face.mp4", "speech.mp4", "comes_and_goes.mov")
-_REPEATS, _LEAST_FRAMES = 5, 400
+_REPEATS, _PLAYS = 5, 4
 
 
 def frames_of(clip: Path, count: int | None = None) -> Array:
@@ -28,15 +28,15 @@ def frames_of(clip: Path, count: int | None = None) -> Array:
 
 
 def repeated(clip: Path, times: int, output: Path) -> Path:
-    """Its packets over and over, so that the decoding is the same."""
+    """Its packets over and over, so that the decoding is the same. Frames that an edit list hid are shown too."""
     with av.open(str(clip)) as reader, av.open(str(output), "w") as writer:
         stream = writer.add_stream_from_template(reader.streams.video[0])
         packets = [packet for packet in reader.demux(video=0) if packet.size]
-        length = sum(packet.duration for packet in packets)
+        length, first = sum(packet.duration for packet in packets), packets[0].pts
         for turn in range(times):
             for packet in packets:
                 copy = av.Packet(bytes(packet))
-                copy.pts, copy.dts = packet.pts + turn * length, packet.dts + turn * length
+                copy.pts, copy.dts = packet.pts - first + turn * length, packet.dts - first + turn * length
                 copy.time_base, copy.is_keyframe, copy.stream = packet.time_base, packet.is_keyframe, stream
                 writer.mux(copy)
     return output
@@ -53,11 +53,13 @@ def video(bench: Bench) -> Rows:
 
 class _Command:
     def __init__(self, clip: Path, folder: Path, times: int) -> None:
-        self._clip, self._longer = clip, repeated(clip, times, folder / f"longer-{clip.name}")
-        self._extra_frames = (times - 1) * Video(str(clip)).index.count
+        self.clip = repeated(clip, 1, folder / f"once-{clip.name}")
+        self._longer = repeated(clip, times, folder / f"longer-{clip.name}")
+        self.count = Video(str(self.clip)).index.count
+        self._extra_frames = Video(str(self._longer)).index.count - self.count
 
     def once(self) -> float:
-        return run(FACELM, "localize", self._clip).seconds
+        return run(FACELM, "localize", self.clip).seconds
 
     def longer(self) -> float:
         return run(FACELM, "localize", self._longer).seconds
@@ -67,12 +69,11 @@ class _Command:
 
 
 def _race(bench: Bench, clip: Path) -> Rows:
-    count, stored = Video(str(clip)).index.count, bench.out / "frames.npy"
-    command = _Command(clip, bench.out, 2 + _LEAST_FRAMES // count)
+    command, stored = _Command(clip, bench.out, _PLAYS), bench.out / "frames.npy"
     once, longer, peer = _quickest(
-        command.once, command.longer, lambda: run_mediapipe(video=str(clip), faces=10, refined=True).fitting
+        command.once, command.longer, lambda: run_mediapipe(video=str(command.clip), faces=10, refined=True).fitting
     )
-    own, peer = command.per_frame(once, longer), 1000 * peer / count
+    own, peer = command.per_frame(once, longer), 1000 * peer / command.count
     yield f"{clip.name}, the command", f"{own:.2f}; MediaPipe for 10 faces {peer:.2f}: {peer / own:.2f}×"
     np.save(stored, frames := frames_of(clip, 300))
     follow = partial(_follow, facelm.Tracker(max_faces=1), frames)
