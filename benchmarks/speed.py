@@ -1,4 +1,4 @@
-"""Speed beside the peers, by the Python API and by the command, on one core. Each side gets its best of two runs."""
+"""Speed beside the peers, by the Python API and by the command, on one core. Each side gets its best of a few runs."""
 
 import sys
 import tempfile
@@ -19,6 +19,7 @@ from facelm.io.datasets import load_datasets
 from facelm.io.photos import open_picture
 
 DLIB_SCRIPT = (sys.executable, ROOT / "benchmarks/dlib_peer.py")
+_PASSES = 4
 
 
 def faces(bench: Bench) -> Rows:
@@ -57,7 +58,7 @@ def photos(bench: Bench) -> Rows:
             labelled.setdefault(file.read(), []).append(label.shape)
     truth = [np.array(shapes) for shapes in labelled.values()]
     with one_core():
-        yield from _race(bench, "AFW's distinct photos", bench.afw_photos, truth, (0,))
+        yield from _race(bench, "AFW's distinct photos", bench.afw_photos, truth)
         for megapixels in (2, 6, 12, 24):
             large, enlarged = (
                 [str(bench.out / f"{megapixels}mp-{number}.jpg") for number in range(96 // megapixels)],
@@ -68,7 +69,7 @@ def photos(bench: Bench) -> Rows:
                 zoom = (megapixels * 3e6 / pixels.size) ** 0.5
                 cv2.imwrite(target, cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
                 enlarged.append(zoom * shapes)
-            yield from _race(bench, f"{megapixels} megapixels", large, enlarged, (0,))
+            yield from _race(bench, f"{megapixels} megapixels", large, enlarged)
 
 
 def start_up(bench: Bench) -> Rows:
@@ -87,24 +88,19 @@ def _each(function: Callable[..., object], cases: Sequence[tuple[object, ...]]) 
     list(starmap(function, cases))
 
 
-def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array], upsamplings: tuple[int, ...]) -> Rows:
-    dlib, each = Dlib(), 1000 / len(paths)
-
-    def timed(find: Callable[[str], Sequence[Sequence[float]]]) -> tuple[float, str]:
-        found: list[Sequence[Sequence[float]]] = []
-        taken = seconds(lambda: found.extend(map(find, paths)))
-        return taken, f"{taken * each:.1f} ms, {_recall(found, truth)}"
-
-    own, figures = timed(finder_of(facelm.Localizer()))
-    command = run(FACELM, "localize", *paths, repeats=2).seconds
-    yield f"{name}: facelm", f"{figures}; by the command {command * each:.1f} ms"
-    for count in upsamplings:
-        peer, figures = timed(partial(_dlib_boxes, dlib, count))
-        script = run(*DLIB_SCRIPT, count, *paths, repeats=2).seconds
-        yield (
-            f"{name}: dlib, upsampled {count} times",
-            f"{figures}: {peer / own:.2f} times the API's time; its script {script / command:.2f} times the command's",
-        )
+def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array]) -> Rows:
+    finders, each = (finder_of(facelm.Localizer()), partial(_dlib_boxes, Dlib())), 1000 / len(paths)
+    # Taking turns on each photo, both meet the same load from the machine's neighbours.
+    times = [[[seconds(partial(find, path), 1) for find in finders] for path in paths] for _ in range(_PASSES)]
+    own, peer = np.min(times, axis=0).sum(0)
+    own_recall, peer_recall = (_recall(list(map(find, paths)), truth) for find in finders)
+    commands = ((FACELM, "localize", *paths), (*DLIB_SCRIPT, 0, *paths))
+    command, script = np.min([[run(*words).seconds for words in commands] for _ in range(_PASSES)], axis=0)
+    yield f"{name}: facelm", f"{own * each:.1f} ms, {own_recall}; by the command {command * each:.1f} ms"
+    yield (
+        f"{name}: dlib, not upsampled",
+        f"{peer * each:.1f} ms, {peer_recall}: {peer / own:.2f}× by the API, {script / command:.2f}× by the command",
+    )
     best = min(
         (run_mediapipe(photos=[(path, None) for path in paths]) for _ in range(2)),
         key=lambda done: done.decoding + done.fitting,
@@ -113,8 +109,8 @@ def _race(bench: Bench, name: str, paths: Sequence[str], truth: Sequence[Array],
     yield f"{name}: MediaPipe", f"{(best.decoding + best.fitting) * each:.1f} ms, {_recall(boxes, truth)}"
 
 
-def _dlib_boxes(dlib: Dlib, upsamplings: int, path: str) -> list[list[float]]:
-    return [bounding_box(to_complex(own)).tolist() for own in dlib.photo(path, upsamplings)]
+def _dlib_boxes(dlib: Dlib, path: str) -> list[list[float]]:
+    return [bounding_box(to_complex(own)).tolist() for own in dlib.photo(path, 0)]
 
 
 def _recall(found: Sequence[Sequence[Sequence[float]]], truth: Sequence[Array]) -> str:
