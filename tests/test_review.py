@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -268,8 +269,17 @@ def test_a_review_continues_from_its_own_output_and_from_another_folder(annotate
         if Path(output).exists():
             change_in_another_tab(server)
         server.process.terminate()
-        server.process.wait()
+        assert server.process.wait(60) in (0, 143)
         assert len(list(facelm.read_results(output))) == 3
+
+
+@posix_only
+@pytest.mark.parametrize("pause", [0, 0.02, 0.1])
+def test_a_review_ends_cleanly_while_its_model_is_still_loading(annotated, serve, pause):
+    server = serve("faces.jsonl", "-o", "corrected.jsonl")
+    time.sleep(pause)
+    server.process.terminate()
+    assert server.process.wait(60) in (0, 143)
 
 
 def test_a_tunnel_may_have_another_port(annotated, serve):

@@ -6,7 +6,8 @@ import secrets
 import threading
 import webbrowser
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -91,12 +92,12 @@ def serve(
     announce(address := f"http://127.0.0.1:{server.effective_port}/{token}/")
     log.info("every change is saved as it is made; Ctrl-C ends the review")
     checked = review if len(store.entries) <= _CHECKED_UNASKED else None
-    threading.Thread(target=_warm_up, args=(chain, checked), daemon=True).start()
     if browser:
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    with suppress(KeyboardInterrupt):
+    # It is waited for: a process that exits while a thread is within HDF5 or ONNX Runtime hangs or crashes.
+    with ThreadPoolExecutor(1) as background, closing(server), suppress(KeyboardInterrupt):
+        background.submit(_warm_up, chain, checked)
         server.run()
-    server.close()
 
 
 def _warm_up(chain: Callable[[], Chain] | None, review: Review | None) -> None:

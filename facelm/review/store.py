@@ -98,8 +98,9 @@ class Store(ExitStack):
                 self.entries = list(self._index())
             self._take_in(self._earlier_work(overwrite))
             self.push(opened.pop_all())
+        self._writer = threading.Thread(target=self._write_in_pauses, daemon=True)
+        self._writer.start()
         self.callback(self._close)
-        threading.Thread(target=self._write_in_pauses, daemon=True).start()
 
     def get(self, number: int) -> tuple[Record, int]:
         """A record and its version."""
@@ -224,5 +225,6 @@ class Store(ExitStack):
 
     def _close(self) -> None:
         self._closing.set()
+        self._writer.join()
         if self.entries:
             self._write()
