@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from facelm.core.geometry import Array, frame_of, sigmoid
+from facelm.core.geometry import Array, Frame, frame_of, sigmoid
 from facelm.core.picture import Picture
 from facelm.core.records import Face, Region, plain_face
 from facelm.pipeline.chain import Chain
@@ -20,15 +20,15 @@ def outlines(chain: Chain, picture: Picture) -> Iterator[Face]:
     for region in chain.regions(picture):
         if sigmoid(region.odds) < least:
             continue
-        shape, chance, is_own = _looked_at(chain, picture, region)
-        share = abs(chain.frames(region)[0].axis) / side
-        if chance >= max(least, min(_CHANCE_A_SHARE * share, 0.5)):
+        frame = chain.frames(region)[0]
+        shape, chance, is_own = _looked_at(chain, picture, region, frame)
+        if chance >= max(least, min(_CHANCE_A_SHARE * (abs(frame.axis) / side), 0.5)):
+            # Halved, a score is under a half, so the place is hidden but counts as doubtful.
             yield replace(plain_face(shape), score=chance if is_own else chance / 2)
 
 
-def _looked_at(chain: Chain, picture: Picture, region: Region) -> tuple[Array, float, bool]:
+def _looked_at(chain: Chain, picture: Picture, region: Region, frame: Frame) -> tuple[Array, float, bool]:
     """Its points, the chance of a face, and whether that is its own: a fit may slide onto a neighbour."""
-    frame = chain.frames(region)[0]
     unfitted = frame.to_image(chain.mean)
     estimate = chain.best_approach(picture, region) if abs(frame.axis) >= _FITTED_FROM_PIXELS else None
     if estimate is None:

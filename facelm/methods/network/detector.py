@@ -27,7 +27,7 @@ _CHECKED_AT_ONCE = 32
 _IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
 # From this size a place can be a group, whose faces lie within so many of its sizes and have such shares of that.
 _GROUP_PIXELS, _GROUP_REACH, _MEMBER_SHARES = 48, 0.6, (0.17, 0.5)
-_PLAIN_LOGIT = 2.5  # No group gets so much from the proposer, but a face with a smaller one at its cheek does.
+_PLAIN_LOGIT = 2.5  # A group seldom gets so much from the proposer; a face with a smaller one at its cheek does.
 
 
 @dataclass(frozen=True)
