@@ -119,7 +119,12 @@ def test_the_recipe_makes_a_model_and_redoes_only_what_has_changed(
         stages = build_bundle(published, Steps(work, []), config, teachers, "none")
         return {path.name: path.stat().st_mtime_ns for path in stages}
 
+    early = ["cfp/labels.csv", "merl_rav/labels.csv", "scenes.csv", "parts/landmarks.h5"]
+    build_bundle(published, Steps(work, early), config, teachers, "none")
+    assert not list(work.glob("*.h5"))
+    landmarks_made = (work / "parts/landmarks.h5").stat().st_mtime_ns
     first = build(config)
+    assert (work / "parts/landmarks.h5").stat().st_mtime_ns == landmarks_made
     assert set(first) == {"detector.h5", "network.h5", "eyes.h5", "pose.h5", "weights.h5", "refiner.h5"}
     covered = [row["covered_points"] for row in csv.DictReader((work / "merl_rav/labels.csv").read_text().splitlines())]
     assert covered[:2] == ["", "36 37 38 39 40 41"]

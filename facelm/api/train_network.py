@@ -36,4 +36,5 @@ def train_network(
     finder = artifacts.load(detector, "network_detector")[1] if detector else None
     training = NetworkTraining.of(data.with_covered(covered), backgrounds, scenes, trunk)
     with checkpoints(output) as checkpoint:
-        artifacts.save(output, *training.landmarks(checkpoint, finder))
+        stage = training.landmarks(checkpoint)
+        artifacts.save(output, *(training.beside(finder, stage) if finder else stage))

@@ -15,6 +15,7 @@ from facelm.io import artifacts
 from facelm.io.boxes import SceneBoxes, photo_of_row, read_scene_boxes
 from facelm.io.files import PathLike, Paths
 from facelm.io.photos import open_picture
+from facelm.methods.detect.candidates import FACE_IN_BOX
 from facelm.methods.network.detector import NetworkDetector
 from facelm.methods.network.face_examples import face_examples
 from facelm.methods.network.landmarks import LandmarkNetwork
@@ -26,13 +27,12 @@ from facelm.runtime.threads import parallel
 from facelm.training.faces import FaceSet
 from facelm.training.scenery import made_up_scenery
 
+type LandmarkStage = tuple[artifacts.Header, LandmarkNetwork]
 log = logging.getLogger(__name__)
 TRUNK = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 _NEEDED = ("torch", "onnx", "onnxscript", "safetensors", "huggingface_hub")
 _SCENE_PIXELS, _ENOUGH_FACE_PIXELS = 1280, 80  # A scene is reduced until it or its smallest face is this large.
 _MADE_UP, _HELD_OUT_EVERY, _EXAMPLES_A_SCENE = 150, 10, 8
-# A box takes in the forehead. By convention, the landmarks' centre and size within it are:
-_BOX_DROP, _BOX_SIZE = 0.13, 0.84
 _SMALLEST_BOX = 9
 
 
@@ -84,9 +84,7 @@ class NetworkTraining:
             return self.unseen_scenes
         return [*self.unseen_scenes, *(scene_of(face, self.unseen.mean) for face in self.unseen.faces)]
 
-    def landmarks(
-        self, checkpoints: Checkpoints, detector: NetworkDetector | None
-    ) -> tuple[artifacts.Header, LandmarkNetwork]:
+    def landmarks(self, checkpoints: Checkpoints) -> LandmarkStage:
         from facelm.methods.network.train_landmarks import train_landmarks
 
         config = self.data.config
@@ -103,9 +101,12 @@ class NetworkTraining:
             examples,
         )
         network = with_confidence(network, self.unseen, self.backgrounds, config.polisher.tolerance, self.data.rng())
-        if detector:
-            network = with_presence(network, detector, self.faces.scheme, self.scenes_to_calibrate_on, self.data.rng())
         return self._header("network"), network
+
+    def beside(self, detector: NetworkDetector, stage: LandmarkStage) -> LandmarkStage:
+        """The landmark network, calibrated to judge that detector's faces."""
+        header, network = stage
+        return header, with_presence(network, detector, header.scheme, self.scenes_to_calibrate_on, self.data.rng())
 
     def _made_from(self, *tables: str) -> list[Any]:
         boxes = np.concatenate([np.concatenate(scene.faces) for scene in self.scenes])
@@ -146,7 +147,7 @@ def _scene(picture: Picture, boxes: SceneBoxes) -> Scene:
         max(1, max(picture.width, picture.height) / _SCENE_PIXELS, smallest // _ENOUGH_FACE_PIXELS)
     )
     axes = sizes / grid.axis * rotation(np.nan_to_num(boxes.rolls))
-    faces = Frame(grid.to_face(centres) + 1j * _BOX_DROP * axes, _BOX_SIZE * axes)
+    faces = Frame(grid.to_face(centres), axes).then(FACE_IN_BOX)
     return Scene(Picture.of(pixels), faces, boxes.clear & (abs(axes) >= _SMALLEST_BOX), ~np.isnan(boxes.rolls))
 
 

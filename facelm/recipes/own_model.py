@@ -76,7 +76,7 @@ def train_model(data: TrainingData, folder: PathLike, choices: Choices, overwrit
         if choices.network:
             training = NetworkTraining.of(data, choices.backgrounds, choices.scenes, choices.trunk, (faces, unseen))
             stages: Stages = {"detector": training.detector(own)}
-            stages["network"] = training.landmarks(own, stages["detector"][1])
+            stages["network"] = training.beside(stages["detector"][1], training.landmarks(own))
             stages["polisher"] = polisher_for(_contents(stages), data, faces, unseen, training.backgrounds, rng)
         else:
             borrows = not choices.own_detector and len(annotations) < _ENOUGH_FOR_A_DETECTOR

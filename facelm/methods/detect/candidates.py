@@ -6,6 +6,9 @@ import numpy as np
 
 from facelm.core.geometry import Array, Frame
 
+# A detector's box, as WIDER FACE draws it, takes in the forehead. By convention, a face's points lie here within it.
+FACE_IN_BOX = Frame(0.13j, 0.84 + 0j)
+
 
 class Candidates(NamedTuple):
     """Fields are (N,): complex centres and axes in pixels, and scores."""

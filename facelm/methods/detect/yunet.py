@@ -6,14 +6,12 @@ import cv2
 import numpy as np
 
 from facelm.core.errors import FacelmError
-from facelm.core.geometry import Array, to_complex
+from facelm.core.geometry import Array, Frame, to_complex
 from facelm.core.picture import Picture
-from facelm.methods.detect.candidates import Candidates
+from facelm.methods.detect.candidates import FACE_IN_BOX, Candidates
 
 _SMALLEST_PIXELS = 24  # The size at which it sees the smallest face asked for.
 _LEAST_SCORE = 0.6
-# Its boxes take in the forehead. The landmarks' centre and size within them, measured on training faces:
-_DROP, _SIZE = 0.15, 0.86
 _OUTPUTS = [f"{name}_{stride}".encode() for name in ("cls", "obj", "bbox", "kps") for stride in (8, 16, 32)]
 _SEES_UP_TO = 300  # Pixels. Larger faces need a second, coarser look.
 
@@ -52,4 +50,4 @@ class YuNet:
     def _look(self, picture: Picture, step: float) -> Candidates:
         first, last, roll, scores = self.boxes(picture, step)
         axes = roll * ((last - first).real + (last - first).imag) / 2
-        return Candidates((first + last) / 2 + 1j * _DROP * axes, _SIZE * axes, scores)
+        return Candidates(*Frame((first + last) / 2, axes).then(FACE_IN_BOX), scores)

@@ -45,6 +45,7 @@ def build_bundle(data: Path, steps: Steps, config: Config, teachers: Teachers, t
 
     def stage(name: str, inputs: list[Path], tables: list[str], train: Callable[[Checkpoints], Stage]) -> Path:
         def work(output: Path) -> None:
+            output.parent.mkdir(parents=True, exist_ok=True)
             with checkpoints(output) as own:
                 artifacts.save(output, *train(own))
 
@@ -62,8 +63,13 @@ def build_bundle(data: Path, steps: Steps, config: Config, teachers: Teachers, t
 
     seen = [*precise, turned.parent, covered, profiles, backgrounds, scenes, *photos]
     detector = stage("detector.h5", seen, ["network_detector", "verifier"], lambda own: networks().detector(own))
+    # The longest stage does not wait for the detector. It is no part of the model, so it has a folder of its own.
+    alone = stage("parts/landmarks.h5", seen, ["network"], lambda own: networks().landmarks(own))
     network = stage(
-        "network.h5", [*seen, detector], ["network"], lambda own: networks().landmarks(own, artifacts.load(detector)[1])
+        "network.h5",
+        [*seen, detector, alone],
+        [],
+        lambda _: networks().beside(artifacts.load(detector)[1], artifacts.load(alone)),
     )
     networks.cache_clear()
 
