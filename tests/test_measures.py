@@ -14,12 +14,12 @@ from scipy.spatial.transform import Rotation
 from skimage.transform import estimate_transform
 
 import facelm
-from facelm.core.geometry import frame_of, to_complex, to_xy
+from facelm.core.geometry import face_frame, frame_of, to_complex, to_xy
 from facelm.core.records import Eyes, plain_face, shape_of
 from facelm.core.schemes import mean_shape
 from facelm.faces.crops import crop_grid
 from facelm.faces.measures import Measurer, openness
-from facelm.faces.pose import fitted_pose, head_axes
+from facelm.faces.pose import fit_pose_model, fitted_pose, head_axes, learned_pose
 from facelm.io.results.jsonl import encode_records
 from facelm.methods.network.eyes import with_lids_shut
 
@@ -38,6 +38,18 @@ def test_a_turned_head_gives_its_angles_with_their_signs(angles):
     across, _, forward = head_axes(*angles)
     assert np.sign([-forward.real, -forward.imag]).tolist() == np.sign([yaw, pitch]).tolist()
     assert yaw or np.sign(across.imag) == np.sign(roll)
+
+
+@pytest.mark.parametrize(("label_noise", "bound"), [(0, 0.2), (12, 2.5)])  # No one width and ridge meets both.
+def test_learned_pose_is_as_smooth_as_its_labels_need(label_noise, bound):
+    rng, mean = np.random.default_rng(0), mean_shape(SCHEME)
+    angles = rng.uniform(-1, 1, (300, 3)) * (60, 25, 20)
+    turns = Rotation.from_euler("XYZ", angles[:, [1, 0, 2]] * (-1, 1, 1), degrees=True).as_matrix()
+    shapes = 100 * to_complex(np.c_[SCHEME.mean, np.negative(SCHEME.depth)] @ turns[:, :2].mT)
+    labels = angles[:240] + rng.normal(0, label_noise, (240, 3))
+    model = fit_pose_model(shapes[:240], face_frame(shapes[:240], mean), labels, np.arange(240))
+    found = [learned_pose(shape, frame_of(shape, mean), model) for shape in shapes[240:]]
+    assert abs(found - angles[240:]).mean() < bound
 
 
 def test_pose_and_size_hold_at_any_roll_and_in_a_mirror(bundled, astronaut, face):

@@ -15,8 +15,8 @@ from facelm.core.geometry import Array, Frame, product
 from facelm.core.schemes import Scheme
 
 Angles = tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
-_MODES, _ROUNDS = 40, 4
-_KERNEL_WIDTH, _RIDGE = 2.0, 0.003  # The width is in units of the shapes' spread. Both are from cross-validation.
+_MODES, _ROUNDS, _FOLDS = 40, 4, 4
+_KERNEL_WIDTHS, _RIDGES = (1.0, 2.0, 4.0), (0.0003, 0.003, 0.03)  # Widths are in units of the shapes' spread.
 _UPRIGHT_WITHIN = math.radians(60)
 
 
@@ -48,20 +48,40 @@ def fitted_pose(shape: Array, frame: Frame, scheme: Scheme) -> Angles:
     return _turned(np.vstack([left @ right, np.cross(*(left @ right))]), frame)
 
 
-def fit_pose_model(shapes: Array, frames: Frame, angles: Array) -> PoseModel:
-    """From shapes (N, L), their frames (N, 1) and their angles (N, 3)."""
+def fit_pose_model(shapes: Array, frames: Frame, angles: Array, faces: Array) -> PoseModel:
+    """From shapes (N, L), their frames (N, 1) and their angles (N, 3). `faces` (N,) numbers a face's copies alike."""
     upright = np.ascontiguousarray(frames.to_face(shapes)).view(float)
     rolls = np.angle(frames.axis[:, 0])
     targets = np.array([_angles(_about_z(-roll) @ matrix(*own)) for own, roll in zip(angles.tolist(), rolls)])
     axes = np.linalg.svd(upright - upright.mean(0), full_matrices=False)[2][:_MODES].T
-    projection = axes / (_KERNEL_WIDTH * np.sqrt((upright @ axes).var(0).sum()))
-    inputs, trust = upright @ projection, np.ones(len(upright))
-    kernel = np.exp(-(np.linalg.norm(inputs[:, None] - inputs, axis=2) ** 2))
+    projection = axes / np.sqrt((upright @ axes).var(0).sum())
+    inputs = upright @ projection
+    squares = np.square(inputs).sum(1)
+    distances = squares[:, None] + squares - 2 * inputs @ inputs.T
+    kernels = {width: np.exp(-distances / width**2) for width in _KERNEL_WIDTHS}
+    _, width, ridge = min(
+        (_held_out_error(kernel, targets, ridge, faces % _FOLDS), width, ridge)
+        for width, kernel in kernels.items()
+        for ridge in _RIDGES
+    )
+    return PoseModel(inputs / width, _robust_weights(kernels[width], targets, ridge), projection / width)
+
+
+def _held_out_error(kernel: Array, targets: Array, ridge: float, folds: Array) -> float:
+    error = 0.0
+    for seen in (folds != fold for fold in range(_FOLDS)):
+        weights = _robust_weights(kernel[np.ix_(seen, seen)], targets[seen], ridge)
+        error += abs(kernel[np.ix_(~seen, seen)] @ weights - targets[~seen]).sum()
+    return error
+
+
+def _robust_weights(kernel: Array, targets: Array, ridge: float) -> Array:
+    trust = np.ones(len(kernel))
     for _ in range(_ROUNDS):  # Weighting by the last round's errors lets wrong labels go.
-        weights = np.linalg.solve(kernel + np.diag(_RIDGE / trust), targets)
+        weights = np.linalg.solve(kernel + np.diag(ridge / trust), targets)
         errors = np.linalg.norm(kernel @ weights - targets, axis=1) + 1e-9
         trust = np.minimum(1, np.median(errors) / errors)
-    return PoseModel(inputs, weights, projection)
+    return weights
 
 
 def matrix(yaw: float, pitch: float, roll: float) -> Array:

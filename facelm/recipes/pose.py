@@ -46,4 +46,4 @@ def pose_for(angles: PathLike, model: Paths, settings: Config) -> tuple[artifact
     header = artifacts.Header(
         "pose", chain.scheme, {}, artifacts.fingerprint([shapes]), (source,), tuple(filter(None, [settings.licence]))
     )
-    return header, fit_pose_model(shapes, face_frame(shapes, chain.mean), labels)
+    return header, fit_pose_model(shapes, face_frame(shapes, chain.mean), labels, np.arange(len(shapes)) % len(rows))
