@@ -1,7 +1,9 @@
 """What the network detector learns from: crops of photos with every face boxed, and labelled faces among them."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
@@ -17,13 +19,23 @@ from facelm.training.randomness import log_uniform, pick
 
 SIDE = 128
 _MIDDLE = (SIDE - 1) * (0.5 + 0.5j)
-_KINDS = {"boxed": 0.56, "mistake": 0.13, "anywhere": 0.07, "pasted": 0.11, "labelled": 0.1, "close": 0.03}
-_BOUNDS = np.cumsum(list(_KINDS.values()))[:-1]
-_SMALL_PIXELS, _FACE_PIXELS, _CLOSE_UP_PIXELS = (8, 20), (9, 72), (70, 300)
+_KINDS = {
+    "mosaic": 0.4,
+    "boxed": 0.25,
+    "mistake": 0.06,
+    "anywhere": 0.05,
+    "afar": 0.02,
+    "pasted": 0.1,
+    "labelled": 0.09,
+    "close": 0.03,
+}
+_TILE, _TILE_KINDS = SIDE // 2, {"boxed": 0.66, "mistake": 0.22, "afar": 0.12}
+_TILED_PIXELS, _FACE_PIXELS, _BOXED_PIXELS, _CLOSE_UP_PIXELS = (8, 32), (9, 72), (13, 76), (70, 300)
+_UNSEEN_PIXELS = 5  # A smaller face is mere texture, and no excuse for finding one.
 _MOST_ENLARGEMENT, _FEWEST_PHOTO_PIXELS = 2.0, 44
 _GUESSED_ROLL_WEIGHT = 0.1  # A box does not give the roll, but most faces are about upright.
 _MOST_MISTAKES = 6000
-_MASKED_SHARE, _NEIGHBOUR_SHARE, _EDGE_SHARE = 0.25, 0.4, 0.08
+_MASKED_SHARE, _NEIGHBOUR_SHARE, _EDGE_SHARE = 0.25, 0.4, 0.1
 
 
 class Scene(NamedTuple):
@@ -44,10 +56,11 @@ class View(NamedTuple):
     scene: Scene
     centre: complex
     step: complex  # In the scene, from one pixel of the crop to the next.
+    side: int
 
     @property
     def grid(self) -> Frame:
-        return centred_grid(Frame(self.centre, self.step), 1, SIDE)
+        return centred_grid(Frame(self.centre, self.step), 1, self.side)
 
 
 class Sample(NamedTuple):
@@ -55,7 +68,7 @@ class Sample(NamedTuple):
     faces: Frame  # Fields are (N,), in the sample's pixels.
     clear: Array
     roll_weights: Array
-    view: View | None  # If the sample shows a scene and nothing else.
+    views: tuple[View, ...]  # The one that it shows, or a mosaic's four by rows; none if anything has been added.
     known_within: float = np.inf  # Farther than this from the first face there may be faces without a label.
 
 
@@ -73,8 +86,11 @@ class SceneSampler:
 
     def remember(self, sample: Sample, place: complex, rng: np.random.Generator) -> None:
         """Note that a place in a sample was taken for a face."""
-        if view := sample.view:
-            self._mistakes.append(view._replace(centre=view.grid.to_image(place)))
+        if sample.views:
+            side = sample.views[0].side
+            column, row = int(place.real // side), int(place.imag // side)
+            view = sample.views[2 * row + column]
+            self._mistakes.append(view._replace(centre=view.grid.to_image(place - side * complex(column, row))))
         if len(self._mistakes) > _MOST_MISTAKES:
             del self._mistakes[rng.integers(_MOST_MISTAKES // 2)]
 
@@ -95,37 +111,52 @@ class SceneSampler:
         return scene
 
     def sample(self, rng: np.random.Generator) -> Sample:
-        kind = list(_KINDS)[_BOUNDS.searchsorted(rng.random())]
-        if kind == "mistake" and len(self._mistakes) > _MOST_MISTAKES / 60:
-            scene, centre, step = pick(self._mistakes, rng)
-            step *= np.exp(rng.normal(0, 0.12)) * rotation(rng.normal(0, 10))
-            sample = _shoot(_within_photo(View(scene, centre + step * _anywhere(rng), step)))
-        elif kind == "boxed" and self._totals[-1]:
-            pixels = _SMALL_PIXELS if rng.random() < 0.4 else _FACE_PIXELS
-            sample = _shoot(_around(*self.boxed_face(rng), pixels, 0.1, rng))
+        kind = _kind(_KINDS, rng)
+        if kind == "mosaic" and self._totals[-1]:
+            sample = _mosaic([self._view(_kind(_TILE_KINDS, rng), _TILE, rng) for _ in range(4)])
         elif kind in ("labelled", "close"):  # From close by, an ear or a mouth is no face.
             pixels = _FACE_PIXELS if kind == "labelled" else _CLOSE_UP_PIXELS
-            sample = _shoot(_around(self.labelled_face(rng), 0, pixels, 0.4, rng))
-            sample = sample._replace(view=None, known_within=0.85 * abs(sample.faces.axis).sum())
+            sample = _shoot(_around(self.labelled_face(rng), 0, pixels, 0.4, SIDE, rng))
+            sample = sample._replace(views=(), known_within=0.85 * abs(sample.faces.axis).sum())
         else:
-            sample = _shoot(self._somewhere(rng))
-        if kind == "pasted" or (kind == "boxed" and not self._totals[-1]):
+            sample = _shoot(self._view(kind, SIDE, rng))
+        if kind == "pasted" or (kind in ("boxed", "mosaic") and not self._totals[-1]):
             for _ in range(rng.integers(2, 5)):
                 sample = self._paste(sample, rng)
-        if len(sample.clear) and rng.random() < _EDGE_SHARE:
+        if len(sample.clear) and len(sample.views) < 2 and rng.random() < _EDGE_SHARE:
             sample = _with_edge(sample, rng)
         return sample._replace(pixels=exposed(sample.pixels, rng))
 
-    def _somewhere(self, rng: np.random.Generator) -> View:
+    def _view(self, kind: str, side: int, rng: np.random.Generator) -> View:
+        if kind == "mistake" and len(self._mistakes) > _MOST_MISTAKES / 60:
+            scene, centre, step, _ = pick(self._mistakes, rng)
+            step *= np.exp(rng.normal(0, 0.12)) * rotation(rng.normal(0, 10))
+            return _within_photo(View(scene, centre + step * side * _anywhere(rng), step, side))
+        if kind == "boxed" and self._totals[-1]:
+            if side == _TILE:
+                return _around(*self.boxed_face(rng), _TILED_PIXELS, 0.1, side, rng)
+            # A tight portrait would leave most of a whole sample empty.
+            face = max((self.boxed_face(rng) for _ in range(2)), key=lambda face: face[0].picture.width)
+            return _around(*face, _BOXED_PIXELS, 0.1, side, rng)
+        return self._from_afar(side, rng) if kind == "afar" else self._somewhere(side, rng)
+
+    def _from_afar(self, side: int, rng: np.random.Generator) -> View:
+        """A whole photo in its border, as in a pyramid's last level. Not only portraits may be seen so."""
+        scene = pick(self.scenes, rng)
+        width, height = scene.picture.width, scene.picture.height
+        step = min(width, height) / log_uniform((0.3 * side, 0.9 * side), rng) * 1j ** pick((0, 0, 0, 0, 1, 3), rng)
+        return View(scene, complex(width, height) / 2 + 0.3 * step * side * _anywhere(rng), step, side)
+
+    def _somewhere(self, side: int, rng: np.random.Generator) -> View:
         scene = max((pick(self.scenes, rng) for _ in range(2)), key=lambda scene: scene.picture.width)
         centre = complex(scene.picture.width * rng.uniform(0.1, 0.9), scene.picture.height * rng.uniform(0.1, 0.9))
-        step = log_uniform((0.8, max(1, scene.picture.width / SIDE)), rng)
-        return _within_photo(View(scene, centre, step * random_roll(rng, 0.15)))
+        step = log_uniform((0.8, max(1, scene.picture.width / side)), rng)
+        return _within_photo(View(scene, centre, step * random_roll(rng, 0.15), side))
 
     def _paste(self, sample: Sample, rng: np.random.Generator) -> Sample:
         """Add a face, or something else with the same seam: cheek to cheek with the last, or where it hides none."""
-        frame = Frame(_MIDDLE + 1.1 * _anywhere(rng), log_uniform(_FACE_PIXELS, rng) * random_roll(rng, 0.3))
-        is_neighbour = sample.view is None and rng.random() < _NEIGHBOUR_SHARE and len(sample.clear) > 0
+        frame = Frame(_MIDDLE + 1.1 * SIDE * _anywhere(rng), log_uniform(_FACE_PIXELS, rng) * random_roll(rng, 0.3))
+        is_neighbour = not sample.views and rng.random() < _NEIGHBOUR_SHARE and len(sample.clear) > 0
         if is_neighbour:
             offset = rng.choice((-1, 1)) * rng.uniform(0.58, 1.0) * rotation(rng.normal(0, 20))
             last = Frame(sample.faces.centre[-1], sample.faces.axis[-1])
@@ -142,12 +173,12 @@ class SceneSampler:
         if is_neighbour or rng.random() < 0.8:
             patch = portrait(self.labelled_face(rng), frame, SIDE)
             faces = Frame(np.r_[sample.faces.centre, frame.centre], np.r_[sample.faces.axis, frame.axis])
-            sample = Sample(sample.pixels, faces, np.r_[sample.clear, True], np.r_[sample.roll_weights, 1], None)
-        elif len((other := _shoot(self._somewhere(rng))).clear):
+            sample = Sample(sample.pixels, faces, np.r_[sample.clear, True], np.r_[sample.roll_weights, 1], ())
+        elif len((other := _shoot(self._somewhere(SIDE, rng))).clear):
             return sample
         else:
             patch = other.pixels
-        return sample._replace(pixels=inlaid(sample.pixels, patch, opacity), view=None)
+        return sample._replace(pixels=inlaid(sample.pixels, patch, opacity), views=())
 
 
 def oval(
@@ -214,19 +245,19 @@ def random_roll(rng: np.random.Generator, turned_share: float) -> complex:
 
 
 def _around(
-    scene: Scene, number: int, pixels: tuple[float, float], turned_share: float, rng: np.random.Generator
+    scene: Scene, number: int, pixels: tuple[float, float], turned_share: float, side: int, rng: np.random.Generator
 ) -> View:
     face = scene.face(number)
     step = abs(face.axis) / log_uniform(pixels, rng)
     if pixels != _CLOSE_UP_PIXELS:
         step = max(step, rng.uniform(1 / _MOST_ENLARGEMENT, 1))
     step = min(step, scene.picture.width / _FEWEST_PHOTO_PIXELS) * random_roll(rng, turned_share)
-    return _within_photo(View(scene, face.centre + step * _anywhere(rng), step))
+    return _within_photo(View(scene, face.centre + step * side * _anywhere(rng), step, side))
 
 
 def _within_photo(view: View) -> View:
     """Moved until little of the crop is spent on what lies beyond the photo."""
-    picture, reach = view.scene.picture, 0.42 * SIDE * abs(view.step)
+    picture, reach = view.scene.picture, 0.42 * view.side * abs(view.step)
     x, y = (
         min(max(at, min(reach, side / 2)), max(side - reach, side / 2))
         for at, side in ((view.centre.real, picture.width), (view.centre.imag, picture.height))
@@ -237,10 +268,27 @@ def _within_photo(view: View) -> View:
 def _shoot(view: View) -> Sample:
     grid, scene = view.grid, view.scene
     centres, axes = grid.to_face(scene.faces.centre), scene.faces.axis / grid.axis
-    offsets = centres - _MIDDLE
-    near = np.maximum(abs(offsets.real), abs(offsets.imag)) < SIDE / 2 + 0.6 * abs(axes)
+    offsets = centres - (view.side - 1) * (0.5 + 0.5j)
+    beyond = np.maximum(abs(offsets.real), abs(offsets.imag)) - view.side / 2
+    near = (beyond < 0.6 * abs(axes)) & (abs(axes) > _UNSEEN_PIXELS)
     weights = np.where(scene.has_roll[near], 1, _GUESSED_ROLL_WEIGHT)
-    return Sample(warped(scene.picture, grid, SIDE), Frame(centres[near], axes[near]), scene.clear[near], weights, view)
+    clear = scene.clear & (beyond < 0) if view.side < SIDE else scene.clear  # Beyond a tile lies another photo.
+    return Sample(
+        warped(scene.picture, grid, view.side), Frame(centres[near], axes[near]), clear[near], weights, (view,)
+    )
+
+
+def _mosaic(views: Sequence[View]) -> Sample:
+    """Small faces need little room, so four scenes can teach at the cost of one."""
+    pixels, faces, clear, weights, *_ = zip(*map(_shoot, views))
+    centres = [own.centre + _TILE * corner for own, corner in zip(faces, (0, 1, 1j, 1 + 1j))]
+    frames = Frame(np.concatenate(centres), np.concatenate([own.axis for own in faces]))
+    whole = np.vstack([np.hstack(pixels[:2]), np.hstack(pixels[2:])])
+    return Sample(whole, frames, np.concatenate(clear), np.concatenate(weights), tuple(views))
+
+
+def _kind(shares: Mapping[str, float], rng: np.random.Generator) -> str:
+    return list(shares)[bisect(list(accumulate(shares.values()))[:-1], rng.random())]
 
 
 def _with_edge(sample: Sample, rng: np.random.Generator) -> Sample:
@@ -252,8 +300,8 @@ def _with_edge(sample: Sample, rng: np.random.Generator) -> Sample:
     is_beyond = places * (direction.real + direction.imag) < edge
     pixels = sample.pixels.copy()
     (pixels if direction.imag else pixels.swapaxes(0, 1))[is_beyond] = BORDER_LEVEL
-    return sample._replace(pixels=pixels, clear=sample.clear & (inward > edge), view=None)
+    return sample._replace(pixels=pixels, clear=sample.clear & (inward > edge), views=())
 
 
 def _anywhere(rng: np.random.Generator) -> complex:
-    return complex(rng.random() - 0.5, rng.random() - 0.5) * 0.9 * SIDE
+    return complex(rng.random() - 0.5, rng.random() - 0.5) * 0.9
