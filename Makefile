@@ -167,6 +167,8 @@ $(OUT)/imm/summary.txt: $(call contents,"$(DATA)/imm") $(code) $(wildcard benchm
 # Unless freed memory is kept for the next batch, training takes half as long again.
 model: export MALLOC_MMAP_THRESHOLD_ := 2000000000
 model: export MALLOC_TRIM_THRESHOLD_ := 4000000000
+# With one pool for all threads, each stage takes over the memory of the last.
+model: export MALLOC_ARENA_MAX := 1
 model: has-300w+cfp+merl_rav+head_pose+backgrounds+training+eyes $(VENV)/.network .venv-mediapipe/.ready
 	"$(bin)/python" -m facelm.recipes.bundle --data "$(DATA)" --work $(OUT)/model --model $(MODEL) \
 		--config configs/bundled.toml --mediapipe .venv-mediapipe/bin/python $(ONLY)

@@ -3,9 +3,11 @@ from scipy import ndimage
 from scipy.special import expit
 
 from facelm.core.geometry import Frame
+from facelm.core.picture import Picture
 from facelm.methods.detect.proposals import VIEW_ROLLS, VIEWS, WINDOW, Candidates, VoteTables, level_peaks
 from facelm.methods.detect.scenes import Scene
 from facelm.methods.detect.train_votes import _adagrad
+from facelm.methods.network.detector import _outdone_by_a_member, _steps
 
 RNG = np.random.default_rng(0)
 PLACES = np.arange(WINDOW**2)
@@ -51,3 +53,24 @@ def test_what_may_be_an_unlabelled_face_is_no_negative():
     found = Candidates(*np.transpose([on_it, its_eye, elsewhere]), np.zeros(3))
     assert Scene(None, 30, Frame(0j, 100)).negatives(found).tolist() == [False, True, False]
     assert Scene(None, 30, Frame(0j, 100)).negatives(found, cleared=True).tolist() == [False, True, True]
+
+
+def test_a_place_is_outdone_only_by_a_surer_and_much_smaller_face_within_it():
+    places = {
+        "a group": (0j, 300, 3, 15),
+        "its member": (100j, 100, 18, 0),
+        "a face with a smaller one at its cheek": (1000, 300, 20, 0),
+        "that one": (1150, 100, 18, 0),
+        "a face with its like beside it": (2000, 100, 6, 0),
+        "its like": (2055, 90, 18, 0),
+        "a face with a small one far off": (3000, 300, 6, 0),
+        "the far one": (3300, 100, 18, 0),
+    }
+    centres, sizes, scores, margins = np.array(list(places.values())).T
+    assert _outdone_by_a_member(Candidates(centres, sizes, scores.real)).tolist() == margins.real.tolist()
+
+
+def test_a_face_that_fills_a_photo_of_any_size_is_well_within_the_proposers_range():
+    for side in range(16, 5000, 7):
+        for finest in (1, 2, 5.3):
+            assert side / max(_steps(Picture.absent(2 * side, side), finest)) < 51

@@ -20,8 +20,10 @@ from facelm.core.schemes import mean_shape
 from facelm.faces.crops import crop_grid
 from facelm.faces.measures import Measurer, openness
 from facelm.faces.pose import fit_pose_model, fitted_pose, head_axes, learned_pose
+from facelm.io import artifacts
 from facelm.io.results.jsonl import encode_records
-from facelm.methods.network.eyes import with_lids_shut
+from facelm.methods.network.eyes import closed_evidence, with_lids_shut
+from facelm.pipeline.model import BUNDLED
 
 SCHEME = facelm.load_scheme("ibug68")
 ARCFACE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
@@ -194,6 +196,19 @@ def test_a_shut_eyes_lids_meet(face):
     eyes = Eyes(np.zeros(2, complex), np.array([0.95, 0.05]), np.zeros(2, bool))
     shape = with_lids_shut(shape_of(face), SCHEME.eyelids, eyes)
     assert [openness(shape, eye) for eye in SCHEME.eyelids] == pytest.approx([0, face.eye_openness[1]], abs=0.002)
+
+
+def test_the_other_eye_settles_a_doubt_but_leaves_a_wink():
+    *weights, offset = artifacts.load(BUNDLED / "eyes.h5")[1].closed_weights
+
+    def seems_shut(own, other, other_hidden=-9):
+        outputs = np.array([[0, 0, own, -9], [0, 0, other, other_hidden]])
+        return closed_evidence(outputs)[0] @ weights + offset > 0
+
+    doubtful = -offset / weights[0]
+    assert seems_shut(doubtful - 0.5, 9) and not seems_shut(doubtful + 0.5, -9)
+    assert seems_shut(doubtful + 0.5, -9, other_hidden=9)
+    assert seems_shut(9, -9) and not seems_shut(-9, 9)
 
 
 @pytest.mark.parametrize(("size", "scale", "shift"), [(224, 2, 0), (128, 1, 8), (256, 2, 16), (512, 4, 32)])

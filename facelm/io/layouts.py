@@ -76,9 +76,9 @@ LAYOUTS = {
     ),
     "network_detector": _group(
         "methods.network.detector:NetworkDetector",
-        graph=_GRAPH, placement="c16 2", verifiers=[_GRAPH], calibration="f8 5",
+        graph=_GRAPH, placement="c16 2", verifiers=[_GRAPH], calibration="f8 6",
     ),
-    "eyes": _group("methods.network.eyes:EyeNetwork", graph=_GRAPH, calibration="f8 2,2"),
+    "eyes": _group("methods.network.eyes:EyeNetwork", graph=_GRAPH, closed_weights="f8 3", hidden_weights="f8 2"),
     "polisher": _group(
         "methods.refine.polish:Polisher",
         layout=_PLACES, stages=[_STAGE], mirror_order="i *", templates="f4 *,*,128", error_weights="f8 8",

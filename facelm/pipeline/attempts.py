@@ -37,7 +37,9 @@ def best_attempt(
         own, own_quality = max(zip(fits, qualities), key=lambda pair: (_is_upright(pair[0]), pair[1]))
         if _is_upright(own):
             return own
-        if quality < enough and (best is None or own_quality > quality):
+        # Where a network sees no face at another roll either, the detector's roll is the better guess.
+        is_better = own_quality > quality and (own.face_odds or 0) >= 0
+        if quality < enough and (best is None or is_better):
             quality, best = own_quality, own
         if quality >= enough and own.face_odds is None:
             break

@@ -19,6 +19,7 @@ STRIDE = 8
 UNIT_PIXELS = 32  # The proposer gives sizes as logarithms of their ratio to this.
 CHECKED_SIDE, CHECKED_FACE_PIXELS = 64, 34  # What the verifier sees.
 _SMALLEST_PIXELS, _LARGEST_PIXELS = 12, 64
+_CLOSE_UP_SIDE = 42
 _COARSEST_STRIDE = 32
 _TILE, _OVERLAP = 768, 96  # Larger levels are taken in pieces, which bounds the memory.
 _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fill them.
@@ -26,8 +27,7 @@ _SAME_PLACE, _SAME_SIZE, _SAME_CHECKED_SIZE = 0.36, 2.5, 2.0
 _CHECKED_AT_ONCE = 32
 _IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
 # From this size a place can be a group, whose faces lie within so many of its sizes and have such shares of that.
-_GROUP_PIXELS, _GROUP_REACH, _MEMBER_SHARES = 48, 0.6, (0.17, 0.5)
-_PLAIN_LOGIT = 2.5  # A group seldom gets so much from the proposer; a face with a smaller one at its cheek does.
+_GROUP_PIXELS, _GROUP_REACH, _MEMBER_SHARES = 48, 0.6, (0.15, 0.5)
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ def propose(picture: Picture, proposer: Graph, smallest: float, least: float) ->
 def verified(
     picture: Picture, found: Candidates, verifiers: tuple[Graph, ...], least_odds: float
 ) -> tuple[Candidates, Array]:
-    """The places as the verifier corrects them, and the evidence (N, 4) for each.
+    """The places as the verifier corrects them, and the evidence (N, 5) for each.
 
     That is the proposer's logit; the verifier's; the verifier's at the corrected place in the mirror, for those that
-    are in doubt; and its tilt.
+    are in doubt; its tilt; and by how much a smaller face within it is surer.
     """
     first = second = np.zeros(len(found.scores))
     for verifier in verifiers if len(first) else ():
@@ -73,21 +73,19 @@ def verified(
         if len(doubtful := np.flatnonzero((total > min(least_odds, -1.5) + _IN_DOUBT[0]) & (total < _IN_DOUBT[1]))):
             again, second[doubtful] = _checked(picture.mirrored(), _mirrored(found.select(doubtful)), verifier)
             found.centres[doubtful], found.axes[doubtful], _ = _mirrored(again)
-    is_group = _holds_a_surer_face(found._replace(scores=found.scores + first + second))
-    is_single = ~is_group | (found.scores > _PLAIN_LOGIT)
-    evidence = np.stack([found.scores, first, second, size_and_tilt(found.axes)[1]], axis=-1)
-    return found.select(is_single), evidence[is_single]
+    outdone = _outdone_by_a_member(found._replace(scores=found.scores + first + second))
+    return found, np.stack([found.scores, first, second, size_and_tilt(found.axes)[1], outdone], axis=-1)
 
 
-def _holds_a_surer_face(found: Candidates) -> Array:
+def _outdone_by_a_member(found: Candidates) -> Array:
     """From afar, two heads and a pair of hands can pass for eyes and a mouth."""
-    faces, holds = found.select(found.scores > _IN_DOUBT[1]), np.zeros(len(found.axes), bool)
+    faces, margins = found.select(found.scores > _IN_DOUBT[1]), np.zeros(len(found.axes))
     for number in np.flatnonzero(abs(found.axes) > _GROUP_PIXELS):
         centre, size = found.centres[number], abs(found.axes[number])
         is_within, shares = abs(faces.centres - centre) < _GROUP_REACH * size, abs(faces.axes) / size
         is_member = is_within & (shares > _MEMBER_SHARES[0]) & (shares < _MEMBER_SHARES[1])
-        holds[number] = (faces.scores[is_member] > found.scores[number]).any()
-    return holds
+        margins[number] = (faces.scores[is_member] - found.scores[number]).max(initial=0)
+    return margins
 
 
 def _checked(picture: Picture, found: Candidates, verifier: Graph) -> tuple[Candidates, Array]:
@@ -121,6 +119,9 @@ def _steps(picture: Picture, finest: float) -> Iterator[float]:
         is_needed = min(picture.width, picture.height) > _LARGEST_PIXELS * step
         if is_needed and coarser > finest * (2.5 if coarser == 4 else 1.2):
             yield (step := coarser)
+    # A face that fills the photo would be at the limit of what the proposer knows.
+    if (closest := min(picture.width, picture.height) / _CLOSE_UP_SIDE) > 1.2 * step:
+        yield closest
 
 
 def _search(proposer: Graph, pixels: Array, grid: Frame, least: float) -> Iterator[Candidates]:

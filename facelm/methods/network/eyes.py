@@ -20,7 +20,8 @@ _UPPER_LID_SHARE = 0.8  # Of the way.
 @dataclass(frozen=True)
 class EyeNetwork:
     graph: Graph  # Takes right eyes. Gives the pupil's offset, and the logits of being shut and of being hidden.
-    calibration: Array  # (2, 2) For each logit: a slope and an offset.
+    closed_weights: Array  # Logistic, for `closed_evidence`; then an offset.
+    hidden_weights: Array  # A slope for the logit, and an offset.
 
 
 def read_eyes(picture: Picture, centres: Array, axis: complex, network: EyeNetwork) -> Eyes:
@@ -29,8 +30,18 @@ def read_eyes(picture: Picture, centres: Array, axis: complex, network: EyeNetwo
     right, left = (stretched(picture.crop(grid, SIDE, SIDE)) for grid in grids)
     outputs = network.graph(np.array([right, cv2.flip(left, 1)]))[0].astype(np.float64)
     offsets = outputs[:, 0] * (1, -1) + 1j * outputs[:, 1]
-    closed, hidden = sigmoid(outputs[:, 2:] * network.calibration[:, 0] + network.calibration[:, 1]).T
-    return Eyes(centres + axis * UNIT * offsets, closed, hidden > 0.5)
+    closed = sigmoid(closed_evidence(outputs) @ network.closed_weights[:-1] + network.closed_weights[-1])
+    is_hidden = outputs[:, 3] * network.hidden_weights[0] + network.hidden_weights[1] > 0
+    return Eyes(centres + axis * UNIT * offsets, closed, is_hidden)
+
+
+def closed_evidence(outputs: Array) -> Array:
+    """From the outputs for a face's eyes (1 or 2, 4): each one's logit, and the other's verdict if it can be seen.
+
+    Eyes mostly shut together. The verdict is bounded, so it settles a doubt but cannot undo a wink.
+    """
+    verdicts = np.tanh(outputs[:, 2] / 2) * sigmoid(-outputs[:, 3])
+    return np.stack([outputs[:, 2], verdicts.sum() - verdicts], axis=-1)
 
 
 def with_lids_shut(shape: Array, eyelids: tuple[tuple[int, ...], ...], eyes: Eyes) -> Array:

@@ -1,6 +1,7 @@
 """Training the eye network."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +15,7 @@ from facelm.core.picture import Picture, centred_grid
 from facelm.core.settings import EyeSettings
 from facelm.methods.network.descent import Checkpoint, descend
 from facelm.methods.network.export import exported
-from facelm.methods.network.eyes import FACE_PIXELS, SIDE, UNIT, EyeNetwork
+from facelm.methods.network.eyes import FACE_PIXELS, SIDE, UNIT, EyeNetwork, closed_evidence
 from facelm.methods.network.landmarks import stretched
 from facelm.methods.network.trunk import Residual, convolution, normalised, quick_precision
 from facelm.training import photometry
@@ -26,7 +27,7 @@ _KEPT_FRAME = Frame((_KEPT_SIDE - 1) * (0.5 + 0.5j), complex(_KEPT_FACE_PIXELS))
 _REDUCED_SHARE, _REDUCED_FACE_PIXELS = 0.5, (30, 150)  # So that sharpness says nothing about an eye's source.
 _COVERED_SHARE, _MIRRORED_SHARE = 0.07, 0.1
 _SHUT_SHARE, _HIDDEN_SHARE = 0.2, 0.07
-_CHECKS = 6000
+_QUANTISING_EXAMPLES = 512
 
 
 class Eye(NamedTuple):
@@ -44,6 +45,9 @@ class Eye(NamedTuple):
         pixels = picture.crop(centred_grid(frame, _KEPT_FACE_PIXELS, _KEPT_SIDE), _KEPT_SIDE, _KEPT_SIDE)
         offset = frame.to_face(pupil)
         return cls(cv2.flip(pixels, 1), -offset.conjugate(), *labels) if is_left else cls(pixels, offset, *labels)
+
+
+type Faces = Sequence[Sequence[Eye]]  # Each has one eye or both.
 
 
 class _Trunk(nn.Module):
@@ -115,12 +119,11 @@ def _running_chances(eyes: Sequence[Eye]) -> Array:
     return totals / totals[-1]
 
 
-def train_eyes(
-    eyes: Sequence[Eye], held_out: Sequence[Eye], settings: EyeSettings, seed: int, checkpoint: Checkpoint
-) -> EyeNetwork:
+def train_eyes(faces: Faces, held_out: Faces, settings: EyeSettings, seed: int, checkpoint: Checkpoint) -> EyeNetwork:
     torch.manual_seed(seed)
+    eyes, unseen = list(chain(*faces)), list(chain(*held_out))
     module, chances, rng = EyeModule(), _running_chances(eyes), np.random.default_rng(seed)
-    checks, truth = _batch(held_out, rng.permutation(len(held_out))[:_CHECKS], rng, plain=True)
+    checks, truth = _batch(unseen, np.arange(len(unseen)), rng, plain=True)
 
     def loss(rng: np.random.Generator, _: float) -> Tensor:
         pixels, labels = _batch(eyes, chances.searchsorted(rng.random(settings.batch)), rng, plain=False)
@@ -135,7 +138,11 @@ def train_eyes(
         return f"pupils off by {error:.2f}% of face size; {shut:.1f}% of shut eyes and {seen:.1f}% of open seem shut"
 
     descend(module, loss, max(1, settings.samples // settings.batch), settings.rate, seed, checkpoint, assess)
-    graph = exported(module, checks.numpy()[:512], ("trunk",), any_count=True)
-    logits, labels = graph(checks.numpy())[0][:, 2:].T, truth.numpy()[:, 2:].T
-    weights = [fit_logistic(own[~np.isnan(true)], true[~np.isnan(true)]) for own, true in zip(logits, labels)]
-    return EyeNetwork(graph, np.array(weights))
+    graph = exported(module, rng.permutation(checks.numpy())[:_QUANTISING_EXAMPLES], ("trunk",), any_count=True)
+    outputs = graph(checks.numpy())[0]
+    by_face = np.split(outputs, np.cumsum([len(face) for face in held_out])[:-1])
+    evidence = np.concatenate([closed_evidence(own) for own in by_face]), outputs[:, 3]
+    weights = (
+        fit_logistic(own[~np.isnan(true)], true[~np.isnan(true)]) for own, true in zip(evidence, truth.numpy()[:, 2:].T)
+    )
+    return EyeNetwork(graph, *weights)

@@ -72,7 +72,7 @@ class _Batches:
     """Faces in loose frames, and false proposals, drawn the more often the more they still look like faces."""
 
     def __init__(self, sampler: SceneSampler, proposer: Graph, rng: np.random.Generator) -> None:
-        random = face_examples(sampler.scenes, 200 + 4 * len(sampler.scenes), rng)
+        random = face_examples(sampler.scenes, 200 + len(sampler.scenes), rng)
         self._sampler = sampler
         self._false = false_proposals(sampler.scenes, proposer, rng) + [each for each in random if not each.is_face]
         self.weights = np.full(len(self._false), _MOST_WEIGHT / 2)

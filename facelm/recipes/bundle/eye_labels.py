@@ -14,6 +14,7 @@ import numpy as np
 
 from facelm.core.geometry import MISSING, Array, Frame, frame_of, to_complex
 from facelm.core.head import Head
+from facelm.core.picture import Picture
 from facelm.core.schemes import mean_shape
 from facelm.faces.measures import openness
 from facelm.io.files import find_images
@@ -81,14 +82,17 @@ def read_eye_table(path: Path) -> list[EyeLabel]:
     return [EyeLabel._make(kind(cell) for kind, cell in zip(kinds, row, strict=True)) for row in rows]
 
 
-def cut_eyes(labels: Sequence[EyeLabel]) -> Iterator[Eye]:
+def cut_eyes(labels: Sequence[EyeLabel]) -> Iterator[list[Eye]]:
+    """Those of each face."""
     from facelm.methods.network.train_eyes import Eye
 
-    for image, own in groupby(labels, lambda label: label.image):
+    def cut(picture: Picture, eye: EyeLabel) -> Eye:
+        weight = 0.5 if eye.source == "merl_rav" else 1.0  # Those have no pupils.
+        return Eye.cut(picture, Frame(eye.centre, eye.axis), eye.is_left, eye.pupil, eye.closed, eye.hidden, weight)
+
+    for (image, _), own in groupby(labels, lambda label: (label.image, label.axis)):
         picture = open_picture(image, colour=True)
-        for eye in own:
-            weight = 0.5 if eye.source == "merl_rav" else 1.0  # Those have no pupils.
-            yield Eye.cut(picture, Frame(eye.centre, eye.axis), eye.is_left, eye.pupil, eye.closed, eye.hidden, weight)
+        yield [cut(picture, eye) for eye in own]
 
 
 def _taught(photo: str, source: str, held_out: bool, points: Array) -> list[EyeLabel]:

@@ -122,7 +122,8 @@ def _eyes(table: Path, config: Config, own: Checkpoints) -> Stage:
 
     labels, settings = read_eye_table(table), config.recorded("eyes")
     seen, unseen = (list(cut_eyes([each for each in labels if each.held_out == wanted])) for wanted in (False, True))
-    inputs = artifacts.fingerprint([eye.pixels for eye in seen] + [repr([eye[1:] for eye in seen])])
+    eyes = [eye for face in seen for eye in face]
+    inputs = artifacts.fingerprint([eye.pixels for eye in eyes] + [repr([eye[1:] for eye in eyes])])
     header = artifacts.Header("eyes", load_scheme("ibug68"), settings, inputs, _EYE_SOURCES, (config.licence,))
     return header, train_eyes(seen, unseen, config.eyes, config.seed, own.of("eyes", inputs, settings))
 
