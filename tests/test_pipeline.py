@@ -222,3 +222,15 @@ def test_of_several_placements_one_that_shows_a_face_wins():
     fits = [Estimate(mean, np.full(3, 0.6), face_odds=-5), Estimate(mean + 0.5, np.full(3, 0.9), face_odds=10)]
     left = iter(fits)
     assert best_attempt(lambda _: next(left), [Frame(0j, 1 + 0j)] * 2, (), mean, 0.6, 240) is fits[1]
+
+
+@pytest.mark.parametrize(("odds_upside_down", "degrees"), [(-1.0, 0), (1.0, 180)])
+def test_a_retry_wins_only_where_the_network_sees_a_face(odds_upside_down, degrees):
+    mean = mean_shape(facelm.load_scheme("ibug68"))
+
+    def attempt(frame):
+        confidence, odds = (0.1, -2.0) if frame.axis.real > 0 else (0.3, odds_upside_down)
+        return Estimate(frame.to_image(mean), np.full(68, confidence), face_odds=odds)
+
+    best = best_attempt(attempt, [Frame(0j, 100 + 0j)], (180,), mean, 0.6, 240)
+    assert abs(np.angle(frame_of(best.shape, mean).axis, deg=True)) == pytest.approx(degrees, abs=1e-6)

@@ -8,7 +8,6 @@ import facelm
 from facelm.core.geometry import Frame
 from facelm.core.picture import Picture
 from facelm.methods.network import scenes
-from facelm.methods.network.face_examples import face_examples
 from facelm.methods.network.scenes import Scene, SceneSampler
 from facelm.training.faces import FaceSet
 
@@ -60,9 +59,3 @@ def test_a_mistake_in_a_mosaic_is_remembered_at_its_place_in_the_photo(samples_o
 def test_a_whole_photo_from_afar_is_taught_as_no_face(samples_of):
     without_faces = [sample.pixels for sample in samples_of("afar")[1] if not len(sample.clear)]
     assert without_faces and all((pixels == scenes.BORDER_LEVEL).all(2).any() for pixels in without_faces)
-
-
-def test_the_surroundings_of_a_face_are_taught_as_no_face(dotted):
-    examples = face_examples([dotted], 300, np.random.default_rng(0))
-    holding = [each for each in examples if abs(each.frame.axis) > 110 and abs(each.frame.to_face(CENTRES)).min() < 0.5]
-    assert len(holding) > 20 and not any(each.is_face for each in holding)

@@ -11,9 +11,7 @@ from facelm.methods.network.scenes import Scene
 from facelm.training.randomness import log_uniform, pick
 
 _FEWEST_PIXELS, _RANDOM_PIXELS = 11, (16, 200)
-_FACE_SHARE, _NEAR_A_FACE_SHARE = 0.3, 0.4
-# From afar, two heads and a pair of hands can pass for eyes and a mouth. So some places near a face are far larger.
-_GROUP_SHARE, _GROUP_GROWTH = 0.3, (2.8, 7)
+_FACE_SHARE, _NEAR_A_FACE_SHARE = 0.3, 0.35
 
 
 class FaceExample(NamedTuple):
@@ -42,8 +40,7 @@ def face_examples(scenes: Sequence[Scene], count: int, rng: np.random.Generator)
             scene = pick(populated, rng)
             frame = scene.face(int(rng.choice(np.flatnonzero(scene.clear))))
             if chance > _FACE_SHARE:
-                growth = log_uniform(_GROUP_GROWTH if rng.random() < _GROUP_SHARE else (0.7, 1.4), rng)
-                frame = frame.then(Frame(rng.uniform(0.8, 2.5) * rotation(rng.uniform(0, 360)), growth))
+                frame = frame.then(Frame(rng.uniform(0.8, 2.5) * rotation(rng.uniform(0, 360)), rng.uniform(0.7, 1.4)))
         (face,), (is_none,) = matches(Frame(*(np.array([field]) for field in frame)), scene)
         if (face >= 0 or is_none) and abs(frame.axis) >= _FEWEST_PIXELS:
             examples.append(FaceExample(scene.picture, frame, not is_none))
