@@ -234,3 +234,13 @@ def test_a_retry_wins_only_where_the_network_sees_a_face(odds_upside_down, degre
 
     best = best_attempt(attempt, [Frame(0j, 100 + 0j)], (180,), mean, 0.6, 240)
     assert abs(np.angle(frame_of(best.shape, mean).axis, deg=True)) == pytest.approx(degrees, abs=1e-6)
+
+
+def test_of_equally_confident_fits_the_one_that_expects_less_error_wins():
+    mean = mean_shape(facelm.load_scheme("ibug68"))
+
+    def attempt(frame):
+        return Estimate(frame.to_image(mean), np.ones(68), errors=np.full(68, 1 / abs(frame.axis)), face_odds=7.0)
+
+    best = best_attempt(attempt, [Frame(0j, 50 + 0j), Frame(0j, 100 + 0j)], (), mean, 0.6, 240)
+    assert abs(frame_of(best.shape, mean).axis) == pytest.approx(100)

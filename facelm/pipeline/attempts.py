@@ -34,7 +34,7 @@ def best_attempt(
             fit.confidence.mean() * _plausibility(fit.shape, frame, mean, usual_roll)
             for fit, frame in zip(fits, frames)
         ]
-        own, own_quality = max(zip(fits, qualities), key=lambda pair: (_is_upright(pair[0]), pair[1]))
+        own, own_quality = max(zip(fits, qualities), key=lambda pair: _rank(*pair))
         if _is_upright(own):
             return own
         # Where a network sees no face at another roll either, the detector's roll is the better guess.
@@ -45,6 +45,13 @@ def best_attempt(
             break
     assert best
     return best
+
+
+def _rank(estimate: Estimate, quality: float) -> tuple[bool, float]:
+    """A network's confidence can be near 1 from a frame of the wrong size too, but its expected errors differ."""
+    if _is_upright(estimate) and estimate.errors is not None:
+        return True, quality / float(estimate.errors.mean())
+    return _is_upright(estimate), quality
 
 
 def _is_upright(estimate: Estimate) -> bool:
