@@ -1,9 +1,7 @@
 """What the network detector learns from: crops of photos with every face boxed, and labelled faces among them."""
 
-from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
@@ -288,7 +286,7 @@ def _mosaic(views: Sequence[View]) -> Sample:
 
 
 def _kind(shares: Mapping[str, float], rng: np.random.Generator) -> str:
-    return list(shares)[bisect(list(accumulate(shares.values()))[:-1], rng.random())]
+    return str(rng.choice(list(shares), p=list(shares.values())))
 
 
 def _with_edge(sample: Sample, rng: np.random.Generator) -> Sample:
