@@ -269,7 +269,7 @@ def test_a_review_continues_from_its_own_output_and_from_another_folder(annotate
         if Path(output).exists():
             change_in_another_tab(server)
         server.process.terminate()
-        assert server.process.wait(60) in (0, 143)
+        assert server.process.wait(60) == 0
         assert len(list(facelm.read_results(output))) == 3
 
 
@@ -279,7 +279,7 @@ def test_a_review_ends_cleanly_while_its_model_is_still_loading(annotated, serve
     server = serve("faces.jsonl", "-o", "corrected.jsonl")
     time.sleep(pause)
     server.process.terminate()
-    assert server.process.wait(60) in (0, 143)
+    assert server.process.wait(60) == 0
 
 
 def test_a_tunnel_may_have_another_port(annotated, serve):

@@ -5,15 +5,17 @@ import os
 import secrets
 import threading
 import webbrowser
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import waitress
+from flask import Flask
+from waitress.wasyncore import close_all
 
 from facelm.core.errors import FacelmError
 from facelm.core.picture import Picture
@@ -84,20 +86,36 @@ def serve(
     on_faces = scheme.name in builtin_schemes() or scheme.eye_corners or (model and "habits" not in model.paths)
     review = Review(store, chain, material.locate, "face" if on_faces else "specimen")
     token = secrets.token_urlsafe(24)
+    checked = review if len(store.entries) <= _CHECKED_UNASKED else None
+    # It is waited for: a process that exits while a thread is within HDF5 or ONNX Runtime hangs or crashes.
+    with ThreadPoolExecutor(1) as background, _serving(make_app(review, token), port) as (site, thread):
+        background.submit(_warm_up, chain, checked)
+        with suppress(KeyboardInterrupt, SystemExit):  # The second is how the command hears of SIGTERM.
+            announce(address := f"{site}/{token}/")
+            log.info("every change is saved as it is made; Ctrl-C ends the review")
+            if browser:
+                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+            while thread.is_alive():
+                thread.join(0.2)  # On Windows, Ctrl-C does not end a wait.
+
+
+@contextmanager
+def _serving(app: Flask, port: int) -> Iterator[tuple[str, threading.Thread]]:
+    """The site's address, and its thread. In the main thread, Ctrl-C could strike while the server holds a lock."""
+    sockets: dict[int, Any] = {}
     try:
-        server = waitress.create_server(make_app(review, token), host="127.0.0.1", port=port, threads=6)
+        server = waitress.create_server(app, sockets, host="127.0.0.1", port=port, threads=6)
     except (OSError, OverflowError, ValueError) as error:
         raise FacelmError(f"port {port}: {getattr(error, 'strerror', error)}") from None
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    announce(address := f"http://127.0.0.1:{server.effective_port}/{token}/")
-    log.info("every change is saved as it is made; Ctrl-C ends the review")
-    checked = review if len(store.entries) <= _CHECKED_UNASKED else None
-    if browser:
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    # It is waited for: a process that exits while a thread is within HDF5 or ONNX Runtime hangs or crashes.
-    with ThreadPoolExecutor(1) as background, closing(server), suppress(KeyboardInterrupt):
-        background.submit(_warm_up, chain, checked)
-        server.run()
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{server.effective_port}", thread
+    finally:
+        server.task_dispatcher.shutdown()  # A change that is being saved is finished, and answered.
+        server.trigger.pull_trigger(lambda: close_all(sockets))
+        thread.join()
 
 
 def _warm_up(chain: Callable[[], Chain] | None, review: Review | None) -> None:
