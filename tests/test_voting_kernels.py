@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from facelm.core.geometry import face_size
+from facelm.core.schemes import mean_shape
 from facelm.core.settings import SearchSettings, WeightSettings
 from facelm.features.retrieval import Query, retrieve_exemplars
 from facelm.io import artifacts
+from facelm.io.toml import load_scheme
 from facelm.methods.voting.consensus import RESPONSE_FLOOR, consensus_of_exemplars, score_hypotheses, strongest_peaks
 from facelm.methods.voting.joint_fit import fit_jointly
 from facelm.methods.voting.localize import cast_votes
@@ -128,10 +130,14 @@ def test_hypotheses_score_their_floored_log_responses():
     assert np.allclose(scores, np.log(responses + RESPONSE_FLOOR).sum(1), atol=1e-3)
 
 
-def test_consensus_overrules_a_stray_peak(store):
-    truth = (0.9 * store.shapes[0] + 2.4 + 1.3j).astype(np.complex64)
-    maps = bumps(np.where(np.arange(68) == 30, 5 + 5j, truth))
-    shape = consensus_of_exemplars(maps, maps.max((1, 2)), store.shapes, 32, SearchSettings(), np.random.default_rng(0))
+@pytest.mark.parametrize("stray", [0, 8, 30, 36, 57])
+def test_consensus_overrules_a_stray_peak(stray):
+    rng, mean = np.random.default_rng(stray), mean_shape(load_scheme("ibug68"))
+    stretches, noise = rng.normal(0, 0.025, (48, 1, 2)) @ [1, 1j], rng.normal(0, 0.005, (48, 68, 2)) @ [1, 1j]
+    shapes = (32 * (mean + stretches * mean.conj() + noise) + 24.5 + 24.5j).astype(np.complex64)
+    truth = 0.9 * shapes[0] + 2.4 + 1.3j
+    maps = bumps(np.where(np.arange(68) == stray, 5 + 5j, truth))
+    shape = consensus_of_exemplars(maps, maps.max((1, 2)), shapes, 32, SearchSettings(), rng)
     assert abs(shape - truth).max() < 0.6
 
 
