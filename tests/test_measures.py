@@ -19,7 +19,7 @@ from facelm.core.records import Eyes, plain_face, shape_of
 from facelm.core.schemes import mean_shape
 from facelm.faces.crops import crop_grid
 from facelm.faces.measures import Measurer, openness
-from facelm.faces.pose import fit_pose_model, fitted_pose, head_axes, learned_pose
+from facelm.faces.pose import PoseModel, fit_pose_model, fitted_pose, head_axes, learned_pose, matrix
 from facelm.io import artifacts
 from facelm.io.results.jsonl import encode_records
 from facelm.methods.network.eyes import closed_evidence, with_lids_shut
@@ -52,6 +52,22 @@ def test_learned_pose_is_as_smooth_as_its_labels_need(label_noise, bound):
     model = fit_pose_model(shapes[:240], face_frame(shapes[:240], mean), labels, np.arange(240))
     found = [learned_pose(shape, frame_of(shape, mean), model) for shape in shapes[240:]]
     assert abs(found - angles[240:]).mean() < bound
+
+
+def test_learned_pose_holds_up_to_a_full_profile():
+    rng, mean = np.random.default_rng(0), mean_shape(SCHEME)
+    angles = np.c_[rng.uniform(60, 95, 300), rng.uniform(-25, 25, (300, 2))]
+    turns = np.array([matrix(*own) for own in angles])
+    shapes = 100 * to_complex(np.c_[SCHEME.mean, np.negative(SCHEME.depth)] @ turns[:, :2].mT)
+    model = fit_pose_model(shapes[:240], face_frame(shapes[:240], mean), angles[:240], np.arange(240))
+    found = [matrix(*learned_pose(shape, frame_of(shape, mean), model)) for shape in shapes[240:]]
+    assert np.degrees(Rotation.from_matrix(found @ turns[240:].mT).magnitude()).max() < 2
+
+
+def test_a_pose_model_of_format_2_gives_its_angles():
+    mean = mean_shape(SCHEME)
+    model = PoseModel(np.zeros((1, 1)), np.array([[30.0, -10, 5]]), np.zeros((136, 1)))
+    assert learned_pose(100 * mean, frame_of(100 * mean, mean), model) == pytest.approx((30, -10, 5))
 
 
 def test_pose_and_size_hold_at_any_roll_and_in_a_mirror(bundled, astronaut, face):

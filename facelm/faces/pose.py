@@ -18,15 +18,20 @@ Angles = tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
 _MODES, _ROUNDS, _FOLDS = 40, 4, 4
 _KERNEL_WIDTHS, _RIDGES = (1.0, 2.0, 4.0), (0.0003, 0.003, 0.03)  # Widths are in units of the shapes' spread.
 _UPRIGHT_WITHIN = math.radians(60)
+_FRONTAL = np.eye(2, 3)
 
 
 @dataclass(frozen=True)
 class PoseModel:
-    """Kernel ridge regression from an upright shape to its three angles."""
+    """Kernel ridge regression from an upright shape to its rotation, which unlike its angles is smooth at a profile."""
 
     centres: Array  # (N, D) The training shapes, as inputs.
-    weights: Array  # (N, 3)
+    weights: Array  # (N, 6) For the rotation's first two rows, less a frontal head's. Or (N, 3), for angles.
     projection: Array  # (2 L, D) From a shape to inputs.
+
+    def __post_init__(self) -> None:
+        if self.weights.shape[1] not in (3, 6):
+            raise ValueError("the weights give neither angles nor a rotation")
 
     @cached_property
     def squares(self) -> Array:
@@ -36,7 +41,10 @@ class PoseModel:
 def learned_pose(shape: Array, frame: Frame, model: PoseModel) -> Angles:
     inputs = product(model.projection.T, frame.to_face(shape).view(float))
     kernel = np.exp(2 * (product(model.centres, inputs)) - model.squares - inputs @ inputs)
-    return _turned(matrix(*(kernel @ model.weights).tolist()), frame)
+    outputs = kernel @ model.weights
+    if len(outputs) == 3:  # Format version 2 has angles.
+        return _turned(matrix(*outputs.tolist()), frame)
+    return _turned(_nearest_rotation(_FRONTAL + outputs.reshape(2, 3)), frame)
 
 
 def fitted_pose(shape: Array, frame: Frame, scheme: Scheme) -> Angles:
@@ -44,20 +52,21 @@ def fitted_pose(shape: Array, frame: Frame, scheme: Scheme) -> Angles:
     rigid = np.setdiff1d(np.arange(len(scheme)), scheme.contour)
     head, seen = np.c_[scheme.mean, np.negative(scheme.depth)][rigid], frame.to_face(shape)[rigid]
     camera = np.linalg.lstsq(head - head.mean(0), np.c_[seen.real, seen.imag], rcond=None)[0].T
-    left, _, right = np.linalg.svd(camera, full_matrices=False)
-    return _turned(np.vstack([left @ right, np.cross(*(left @ right))]), frame)
+    return _turned(_nearest_rotation(camera), frame)
 
 
 def fit_pose_model(shapes: Array, frames: Frame, angles: Array, faces: Array) -> PoseModel:
     """From shapes (N, L), their frames (N, 1) and their angles (N, 3). `faces` (N,) numbers a face's copies alike."""
+    from scipy.spatial.distance import cdist
+
     upright = np.ascontiguousarray(frames.to_face(shapes)).view(float)
     rolls = np.angle(frames.axis[:, 0])
-    targets = np.array([_angles(_about_z(-roll) @ matrix(*own)) for own, roll in zip(angles.tolist(), rolls)])
+    rotations = np.array([_about_z(-roll) @ matrix(*own) for own, roll in zip(angles.tolist(), rolls)])
+    targets = (rotations[:, :2] - _FRONTAL).reshape(-1, 6)
     axes = np.linalg.svd(upright - upright.mean(0), full_matrices=False)[2][:_MODES].T
     projection = axes / np.sqrt((upright @ axes).var(0).sum())
     inputs = upright @ projection
-    squares = np.square(inputs).sum(1)
-    distances = squares[:, None] + squares - 2 * inputs @ inputs.T
+    distances = cdist(inputs, inputs, "sqeuclidean")
     kernels = {width: np.exp(-distances / width**2) for width in _KERNEL_WIDTHS}
     _, width, ridge = min(
         (_held_out_error(kernel, targets, ridge, faces % _FOLDS), width, ridge)
@@ -98,6 +107,13 @@ def head_axes(yaw: float, pitch: float, roll: float) -> Array:
     quarter_turns = _quarter_turns(math.radians(roll))
     rotation = _about_z(quarter_turns) @ rotation @ _about_z(-quarter_turns)
     return (rotation[0] + 1j * rotation[1]) * [1, 1, -1]
+
+
+def _nearest_rotation(camera: Array) -> Array:
+    """From roughly its first two rows."""
+    left, _, right = np.linalg.svd(camera, full_matrices=False)
+    (a, b, c), (d, e, f) = rows = (left @ right).tolist()
+    return np.array([*rows, [b * f - c * e, c * d - a * f, a * e - b * d]])  # `np.cross` would take most of the time.
 
 
 def _about_z(radians: float) -> Array:

@@ -87,7 +87,7 @@ LAYOUTS = {
     ),
     "habits": _group("methods.detect.specimens:SpecimenPrior", count="i", frames="c16 *,2", sizes="f8 2"),
     "pose": _group(
-        "faces.pose:PoseModel", centres="f8 N,D", weights="f8 N,3", projection="f8 *,D",
+        "faces.pose:PoseModel", centres="f8 N,D", weights="f8 N,*", projection="f8 *,D",
     ),
 }  # fmt: skip
 
