@@ -169,6 +169,8 @@ model: export MALLOC_MMAP_THRESHOLD_ := 2000000000
 model: export MALLOC_TRIM_THRESHOLD_ := 4000000000
 # With one pool for all threads, each stage takes over the memory of the last.
 model: export MALLOC_ARENA_MAX := 1
+# It warns about its own choice of engine for YuNet.
+model: export OPENCV_LOG_LEVEL := ERROR
 model: has-300w+cfp+merl_rav+head_pose+backgrounds+training+eyes $(VENV)/.network .venv-mediapipe/.ready
 	"$(bin)/python" -m facelm.recipes.bundle --data "$(DATA)" --work $(OUT)/model --model $(MODEL) \
 		--config configs/bundled.toml --mediapipe .venv-mediapipe/bin/python $(ONLY)
