@@ -88,6 +88,8 @@ def test_tracks_and_blinks_in_real_clips(needs):
         timeline = facelm.timeline(videos / name)
         assert len(timeline.tracks) == 1
         assert all(any(each.start_frame <= frame <= each.end_frame for each in timeline.blinks) for frame in frames)
+    shut = next(record for record in facelm.localize(videos / "hand_on_face.mp4") if record.frame == 288)
+    assert max(shut.faces[0].eye_openness) < 0.08
     faces = [face for record in facelm.localize(videos / "street.mp4") for face in record.faces]
     assert len(faces) > 500 and min(face.box[3] for face in faces) > 400  # Higher up there is only the wall's crest.
 
@@ -123,6 +125,28 @@ def test_profiles_hide_their_far_side(needs, bundled):
     pairs = [(faces[0], ~np.isnan(label.shape)) for label in labels if (faces := bundled(label.image))]
     assert len(pairs) >= 0.95 * len(labels)
     assert np.mean([face.visible[labelled].all() and not face.visible.all() for face, labelled in pairs]) > 0.9
+
+
+def test_a_profile_that_looks_left_has_a_positive_yaw(needs, bundled):
+    pixels = np.asarray(Image.open(needs("cfp_profile/test") / "cfp_profile/test/361_3.jpg").convert("RGB"))
+    assert bundled(pixels)[0].yaw > 50 and bundled(pixels[:, ::-1])[0].yaw < -50
+
+
+@pytest.mark.parametrize(("name", "far_eye"), [("image00180", 1), ("image01796", 0)])
+def test_what_a_turned_head_hides_is_not_measured(needs, bundled, name, far_eye):
+    (face,) = bundled(next(needs("head_pose").glob(f"head_pose/test/{name}.*")))
+    assert face.eye_openness[far_eye] is None and 0.2 < face.eye_openness[1 - far_eye] < 0.5
+    assert face.mouth_openness is None or face.mouth_openness < 0.5
+
+
+@pytest.mark.parametrize("smallest", [12, 24, 32, 48, 64])
+def test_large_faces_are_found_whatever_the_smallest(needs, smallest):
+    from benchmarks.finding import finder_of, wider_found
+
+    find = finder_of(facelm.Localizer(min_face=smallest))
+    names = ("19_Couple_Couple_19_667", "13_Interview_Interview_Sequences_13_636")
+    found = wider_found(needs("wider"), lambda photo: find(photo) if Path(photo).stem in names else [])
+    assert (found.faces >= 0).sum() == 3
 
 
 def test_gibbs_sampling_on_imm(needs, tmp_path):
