@@ -15,7 +15,7 @@ from skimage import data
 import facelm
 from facelm.core.geometry import Frame, face_size, frame_of, rotation
 from facelm.core.picture import Picture
-from facelm.core.records import Estimate, shape_of
+from facelm.core.records import Estimate, Region, shape_of
 from facelm.core.schemes import mean_shape
 from facelm.core.settings import SearchSettings
 from facelm.io import artifacts
@@ -23,6 +23,8 @@ from facelm.io.photos import open_picture
 from facelm.methods.detect import yunet
 from facelm.methods.voting.localize import voting_maps
 from facelm.pipeline.attempts import best_attempt
+from facelm.pipeline.chain import Chain
+from facelm.pipeline.model import resolve_model
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -106,6 +108,19 @@ def test_many_faces_and_their_limits(bundled, astronaut):
     assert facelm.Localizer(config=facelm.load_config(detection={"min_face": 200}))(crowd) == ()
     small = cv2.resize(crowd, None, fx=0.3, fy=0.3, interpolation=cv2.INTER_AREA)
     assert len(bundled(small)) == 12 and facelm.Localizer(min_face=48)(small) == ()
+
+
+@pytest.mark.parametrize("has_neighbour", [True, False])
+def test_a_fit_that_slides_onto_another_face_is_tried_again_beside_it(astronaut, face, has_neighbour):
+    chain, photo = Chain.of(resolve_model(), facelm.load_config()), astronaut.copy()
+    own = frame_of(shape_of(face), chain.mean)
+    shift = round(0.8 * abs(own.axis))
+    if has_neighbour:
+        edge = round(own.centre.real + shift / 2)
+        photo[:, edge:] = np.roll(astronaut, shift, 1)[:, edge:]
+    regions = [Region(Frame(own.centre + share * shift, own.axis), None, 10.0) for share in (0, 0.32)]
+    offsets = sorted((fit.frame.centre - own.centre).real for fit in chain.fits(Picture.of(photo), regions))
+    assert offsets == pytest.approx([0, shift][: 1 + has_neighbour], abs=8)
 
 
 def test_a_level_in_tiles_loses_no_face_at_a_seam(astronaut):

@@ -40,6 +40,7 @@ _SAME_PLACE, _SAME_SIZE = 0.35, 2.0  # Two fits are one face within this many si
 _SURE_SCORE = 0.85
 _WELL_STARTED = 0.1  # In sizes, for the shift and the change of axis together.
 _MOST_RESTARTS = 4
+_SLID_FROM, _NEIGHBOURS_APART, _FAIR_SCORE = 0.2, 0.7, 0.4  # The first two are in sizes.
 _SIZE_SLACK = 0.7  # Of --min-face, which people think of as a box with the forehead.
 _OUTSIDE_CONFIDENCE = 0.25
 _SCORE_AN_ERROR = 2  # So that scores rank results even when every point is within the tolerance.
@@ -107,6 +108,8 @@ class Chain:
         if fits and fits[0].region.box:
             best = sorted(range(len(fits)), key=lambda number: -fits[number].score)[:most]
             return [fits[number] for number in sorted(best)]
+        if not self.finder.places_exactly:
+            fits = [self._on_its_own_face(picture, fit, fits, in_video) for fit in fits]
         return distinct(fits)[: most or self.finder.expected or None]
 
     def fit(self, picture: Picture, region: Region, *, in_video: bool = False) -> Fit | None:
@@ -134,6 +137,20 @@ class Chain:
                 break
             fit = again
         return fit
+
+    def _on_its_own_face(self, picture: Picture, fit: Fit, fits: Sequence[Fit], in_video: bool) -> Fit:
+        """Cheek to cheek, a fit can slide onto the plainer face. It is tried again from farther off."""
+        if not (found := fit.region.frame):
+            return fit
+        start, size = self.frames(fit.region)[0], abs(fit.frame.axis)
+        away = (start.centre - fit.frame.centre) / size
+        others = (other.frame.centre for other in fits if other is not fit)
+        if abs(away) < _SLID_FROM or all(abs(centre - fit.frame.centre) > _SAME_PLACE * size for centre in others):
+            return fit
+        shift = size * away * (_NEIGHBOURS_APART / abs(away) - 1)
+        moved = Frame(found.centre + shift, found.axis * size / abs(start.axis))
+        again = self.fit(picture, fit.region._replace(frame=moved), in_video=in_video)
+        return again if again and again.score > _FAIR_SCORE and len(distinct([fit, again])) == 2 else fit
 
     def follow(self, picture: Picture, frame: Frame, shape: Array | None = None) -> Estimate | None:
         """One attempt, from a face's own frame and, if there is one, an earlier shape in it."""

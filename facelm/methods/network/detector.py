@@ -23,7 +23,8 @@ _CLOSE_UP_SIDE = 42
 _COARSEST_STRIDE = 32
 _TILE, _OVERLAP = 768, 96  # Larger levels are taken in pieces, which bounds the memory.
 _SMALL_LEVEL = 128  # Levels under this get a margin all round, as a face may fill them.
-_SAME_PLACE, _SAME_SIZE, _SAME_CHECKED_SIZE = 0.36, 2.5, 2.0
+# Within so many sizes, and this ratio of sizes, two places are one face. Corrected places lie closer.
+_SAME_PROPOSED, _SAME_CHECKED = (0.36, 2.5), (0.27, 2.0)
 _CHECKED_AT_ONCE = 32
 _IN_DOUBT = (-0.5, 4.0)  # The sum of both networks' logits: from so far below the odds that are wanted, and up to this.
 # From this size a place can be a group, whose faces lie within so many of its sizes and have such shares of that.
@@ -43,7 +44,7 @@ def detect(picture: Picture, detector: NetworkDetector, smallest: float, least_o
     proposed = propose(picture, detector.proposer, smallest, least_logit(least_odds))
     found, evidence = verified(picture, proposed, detector.verifiers, least_odds)
     found = found._replace(scores=evidence @ detector.calibration[:-1] + detector.calibration[-1])
-    return found.select(found.scores > least_odds).distinct(_SAME_PLACE, _SAME_CHECKED_SIZE)
+    return found.select(found.scores > least_odds).distinct(*_SAME_CHECKED)
 
 
 def least_logit(least_odds: float) -> float:
@@ -109,7 +110,7 @@ def warped(picture: Picture, grid: Frame, side: int) -> Array:
 
 
 def _joined(parts: Iterable[Candidates]) -> Candidates:
-    return Candidates(*map(np.concatenate, zip(*parts))).distinct(_SAME_PLACE, _SAME_SIZE)
+    return Candidates(*map(np.concatenate, zip(*parts))).distinct(*_SAME_PROPOSED)
 
 
 def _steps(picture: Picture, finest: float) -> Iterator[float]:
