@@ -1,7 +1,6 @@
 """Copies of photos and videos with their faces hidden."""
 
 import logging
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
@@ -57,7 +56,7 @@ class Hider:
     def __init__(self, scheme: Scheme, paint: Paint, *, with_doubtful: bool) -> None:
         """`with_doubtful` says that most of the places with a low score will be no faces."""
         self._scheme, self._paint = scheme, paint
-        self._least_score = SURE_SCORE if with_doubtful else -math.inf
+        self._with_doubtful = with_doubtful
         self._counts: dict[str, tuple[int, int]] = {}  # Of the faces in each file, and of its doubtful places.
         self.renderer = Renderer("blur", self._photo, self._video, takes_broken_videos=False)
 
@@ -70,14 +69,14 @@ class Hider:
             more = f" and {len(empty) - _NAMES_SAID} more" * (len(empty) > _NAMES_SAID)
             log.warning("no face in %d, so check them yourself: %s%s", len(empty), ", ".join(empty[:_NAMES_SAID]), more)
 
-    def _count(self, image: str, scores: list[float]) -> None:
-        doubtful = sum(score < self._least_score for score in scores)
-        self._counts[image] = len(scores) - doubtful, doubtful
+    def _count(self, image: str, are_sure: list[bool]) -> None:
+        doubtful = are_sure.count(False) if self._with_doubtful else 0
+        self._counts[image] = len(are_sure) - doubtful, doubtful
 
     def _photo(self, record: Record, picture: Picture, target: str) -> bytes:
         pixels = picture.level(1).pixels.copy()
         hide(pixels, [head_frame(face, self._scheme) for face in record.faces], *self._paint)  # type: ignore[arg-type]
-        self._count(record.image, [face.score for face in record.faces])
+        self._count(record.image, [face.score >= SURE_SCORE for face in record.faces])
         return encode_picture(pixels, target, is_drawing=False, profile=colour_profile(record.image))
 
     def _video(self, records: Iterator[Record], video: Video) -> FramePainter:
@@ -86,7 +85,7 @@ class Hider:
         first = next(records)
         paths = paths_of((each for own in ([first], records) for each in own), self._scheme, video.index.rate)
         sweep = Sweep(paths, video.index.rate)
-        self._count(first.image, [path.score for path in paths])
+        self._count(first.image, [path.is_mostly_sure for path in paths])
 
         def painted(frame: VideoFrame) -> PlanarPicture:
             picture, frames = frame.picture(), list(sweep(frame.number))

@@ -20,11 +20,18 @@ SURE_SCORE = 0.5  # A path that never reaches this is hidden only where it was s
 class Path:
     def __init__(self) -> None:
         self.numbers, self._places, self.score = array("d"), array("d"), 0.0
+        self._sure_sightings = 0
 
     def add(self, number: int, frame: Frame, score: float) -> None:
         self.numbers.append(number)
         self._places.extend((frame.centre.real, frame.centre.imag, frame.axis.real, frame.axis.imag))
         self.score = max(self.score, score)
+        self._sure_sightings += score >= SURE_SCORE
+
+    @property
+    def is_mostly_sure(self) -> bool:
+        """Over many frames, any pattern looks like a face once."""
+        return 2 * self._sure_sightings > len(self.numbers)
 
     def sighting(self, index: int) -> Frame:
         x, y, cos, sin = self._places[4 * index : 4 * index + 4]
