@@ -78,7 +78,9 @@ def approach(picture: Picture, start: Array, refiner: Refiner) -> Estimate:
 
 def finish(picture: Picture, approached: Array, refiner: Refiner) -> Estimate:
     shape, evidence = fit_and_judge(picture, approached, refiner)
-    return Estimate(shape, sigmoid(evidence @ refiner.calibration[:-1] + refiner.calibration[-1]))
+    confidence = sigmoid(evidence @ refiner.calibration[:-1] + refiner.calibration[-1])
+    # Where the fine stages see nothing clear they only wander, so a point in doubt stays nearer the coarse fit.
+    return Estimate(approached + confidence * (shape - approached), confidence)
 
 
 def fit_and_judge(picture: Picture, approached: Array, refiner: Refiner) -> tuple[Array, Array]:
