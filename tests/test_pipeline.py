@@ -25,6 +25,7 @@ from facelm.methods.voting.localize import voting_maps
 from facelm.pipeline.attempts import best_attempt
 from facelm.pipeline.chain import Chain
 from facelm.pipeline.model import resolve_model
+from facelm.recipes.calibration import excess_odds
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -121,6 +122,13 @@ def test_a_fit_that_slides_onto_another_face_is_tried_again_beside_it(astronaut,
     regions = [Region(Frame(own.centre + share * shift, own.axis), None, 10.0) for share in (0, 0.32)]
     offsets = sorted((fit.frame.centre - own.centre).real for fit in chain.fits(Picture.of(photo), regions))
     assert offsets == pytest.approx([0, shift][: 1 + has_neighbour], abs=8)
+
+
+@pytest.mark.parametrize(
+    ("false_odds", "photos", "excess"), [(range(-5, 15), 100, 4), (range(-20, 5), 100, 0), ([9] * 9, 5, 0)]
+)
+def test_odds_fall_until_one_photo_in_ten_has_a_false_face(false_odds, photos, excess):
+    assert excess_odds(false_odds, photos) == excess
 
 
 def test_a_level_in_tiles_loses_no_face_at_a_seam(astronaut):

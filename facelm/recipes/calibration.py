@@ -29,6 +29,7 @@ _MILD = Recipe(
 )
 _COPIES_A_FACE, _MOST_COPIES = 12, 3000
 _LEAST_ODDS, _MOST_DETECTIONS = -3.0, 24  # Of a scene; a crowd would outweigh the rest.
+_FALSE_A_PHOTO, _FEWEST_PHOTOS, _THUMBNAIL_PIXELS = 0.1, 100, 500
 
 
 def with_confidence(
@@ -82,7 +83,23 @@ def with_presence(
             rows.append([*evidence[:-1], float(faces[index] >= 0)])
         return rows
 
-    table = np.array([row for rows in parallel(trial, range(len(wanted)), "calibrating") for row in rows], float)
+    tables = list(parallel(trial, range(len(wanted)), "calibrating"))
+    table = np.array([row for rows in tables for row in rows], float)
     if not len(table) or not np.ptp(table[:, -1]):  # Without both faces and false ones, there is nothing to weigh.
         return network
-    return replace(network, presence_weights=fit_logistic(table[:, :-1], table[:, -1]))
+    weights = fit_logistic(table[:, :-1], table[:, -1])
+    photos = [rows for rows, (scene, _) in zip(tables, wanted) if scene.picture.width > _THUMBNAIL_PIXELS]
+    false_odds = [weights @ [*row[:-1], 1] for rows in photos for row in rows if not row[-1]]
+    weights[-1] -= excess_odds(false_odds, len(photos))
+    return replace(network, presence_weights=weights)
+
+
+def excess_odds(false_odds: Sequence[float], photos: int) -> float:
+    """How far all log odds must fall for only one photo in ten to get a false face.
+
+    Boxed photos are mostly of crowds, where a doubtful place is a face more often than in other photos.
+    """
+    allowed = int(_FALSE_A_PHOTO * photos)
+    if photos < _FEWEST_PHOTOS or len(false_odds) <= allowed:
+        return 0.0
+    return max(0.0, sorted(false_odds, reverse=True)[allowed])

@@ -83,10 +83,10 @@ def with_mirrored_look(picture: Picture, frame: Frame, earlier: Estimate, networ
 
 
 def presence_evidence(detected_odds: float, axis: complex, estimate: Estimate) -> list[float]:
-    """What decides whether a detection is a face. Doubts about a large one have weights of their own."""
+    """What decides whether a detection is a face. Doubts about a large one, and its fit, have weights of their own."""
     own, is_large = min(max(estimate.face_odds or 0, _ODDS_BOUNDS[0]), _ODDS_BOUNDS[1]), abs(axis) > _LARGE_FROM
-    poor_fit = min(float(estimate.confidence.mean()) - _FAIR_CONFIDENCE, 0)
-    return [detected_odds, own, min(own, 0) * is_large, poor_fit * is_large, *size_and_tilt(axis), 1]
+    fit = float(estimate.confidence.mean()) - _FAIR_CONFIDENCE
+    return [detected_odds, own, min(own, 0) * is_large, fit * is_large, *size_and_tilt(axis), 1]
 
 
 def size_and_tilt(axes: Any) -> tuple[Any, Any]:
