@@ -89,7 +89,7 @@ def with_presence(
         return network
     weights = fit_logistic(table[:, :-1], table[:, -1])
     photos = [rows for rows, (scene, _) in zip(tables, wanted) if scene.picture.width > _THUMBNAIL_PIXELS]
-    false_odds = [weights @ [*row[:-1], 1] for rows in photos for row in rows if not row[-1]]
+    false_odds = [float(weights @ [*row[:-1], 1]) for rows in photos for row in rows if not row[-1]]
     weights[-1] -= excess_odds(false_odds, len(photos))
     return replace(network, presence_weights=weights)
 
