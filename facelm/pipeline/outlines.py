@@ -43,4 +43,6 @@ def _looked_at(
     is_taken = (abs(np.array(fitted) - centre) < _SAME_PLACE * abs(axis)).any()
     if is_own := abs(frame.to_face(centre)) < _FARTHEST_SLIDE and not is_taken:
         fitted.append(centre)
+    else:  # The neighbour's fit cannot speak for this place.
+        chance = min(chance, float(sigmoid(region.odds)))
     return estimate.shape if is_own and chance > 0.5 else unfitted, chance, is_own
