@@ -19,13 +19,11 @@ SURE_SCORE = 0.5  # A path that never reaches this is hidden only where it was s
 
 class Path:
     def __init__(self) -> None:
-        self.numbers, self._places, self.score = array("d"), array("d"), 0.0
-        self._sure_sightings = 0
+        self.numbers, self._places, self._sure_sightings = array("d"), array("d"), 0
 
     def add(self, number: int, frame: Frame, score: float) -> None:
         self.numbers.append(number)
         self._places.extend((frame.centre.real, frame.centre.imag, frame.axis.real, frame.axis.imag))
-        self.score = max(self.score, score)
         self._sure_sightings += score >= SURE_SCORE
 
     @property
@@ -45,7 +43,7 @@ class Path:
         return Frame(centre, axis / abs(axis) * abs(np.frombuffer(self._places, complex)[1::2][first:stop]).max())
 
     def reach(self, rate: float) -> tuple[float, float]:
-        lead = _LEAD * rate * (self.score >= SURE_SCORE)
+        lead = _LEAD * rate * (self._sure_sightings > 0)
         return self.numbers[0] - lead, self.numbers[-1] + lead
 
     def frames(self, number: int, rate: float) -> list[Frame]:
